@@ -1,0 +1,3 @@
+from tfutils.cli.main import main
+
+raise SystemExit(main())

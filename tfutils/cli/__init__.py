@@ -1,0 +1,1 @@
+"""The `tfutils` command: one file a subcommand."""

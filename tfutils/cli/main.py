@@ -1,0 +1,54 @@
+"""Finds the subcommand, imports only its module, and turns our errors into one message.
+
+A subcommand's module has `add_arguments(parser)` and `run(arguments) -> exit status`.
+"""
+
+import argparse
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from tfutils.errors import TFUtilsError
+
+COMMANDS = {
+    "eval": "evaluate a model on logged events",
+    "inspect": "describe a SavedModel and write spec files for it",
+    "validate": "check that a model has what its kind needs",
+    "convert": "convert logs between formats",
+    "show": "print a log as a table",
+    "stats": "summarise the features of logs",
+    "run": "run a compiler with a model making its decisions",
+    "collect": "compile a corpus and write training data",
+    "compare": "compare policies with the plain build of a corpus",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    parser = argparse.ArgumentParser(
+        prog="tfutils", description="Run and log machine-learned compiler heuristics."
+    )
+    subparsers = parser.add_subparsers(dest="subcommand", metavar="COMMAND", required=True)
+    for name, summary in COMMANDS.items():
+        subparser = subparsers.add_parser(
+            name, help=summary, description=f"{summary[0].upper()}{summary[1:]}."
+        )
+        if words[:1] == [name]:
+            command = import_module(f"tfutils.cli.{name}")
+            command.add_arguments(subparser)
+    arguments = parser.parse_args(words)
+    try:
+        status: int = command.run(arguments)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # The reader left, as `head` does. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+    except (TFUtilsError, OSError) as error:
+        print(f"tfutils {arguments.subcommand}: error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    return status

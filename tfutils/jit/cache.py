@@ -1,0 +1,74 @@
+"""The compile cache: one file an entry, named by a hash of all that went into it.
+
+An entry is machine code that we will run, so it is loaded only if nobody else could have written it.
+Its layout is a checksum (8 bytes), then the payload.
+"""
+
+import contextlib
+import hashlib
+import os
+import stat
+import zlib
+from collections.abc import Iterable
+from pathlib import Path
+
+_CHECKSUM_BYTES = 8
+
+
+def cache_folder() -> Path:
+    if override := os.environ.get("TFUTILS_CACHE_DIR"):
+        return Path(override)
+    import platformdirs
+
+    return platformdirs.user_cache_path("tfutils")
+
+
+def cache_key(parts: Iterable[str | bytes]) -> str:
+    digest = hashlib.sha256()
+    for part in parts:
+        data = part.encode(errors="surrogateescape") if isinstance(part, str) else part
+        digest.update(len(data).to_bytes(8, "little"))
+        digest.update(data)
+    return digest.hexdigest()
+
+
+def load(key: str) -> memoryview | None:
+    """The entry's payload; None if it is absent, damaged, or open to others."""
+    try:
+        # Non-blocking, so that a FIFO planted under the entry's name cannot hang us.
+        descriptor = os.open(cache_folder() / key, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+        with open(descriptor, "rb") as file:
+            status = os.fstat(descriptor)
+            if not (stat.S_ISREG(status.st_mode) and _is_private(status)):
+                return None
+            content = memoryview(file.read())
+    except OSError:
+        return None
+    payload = content[_CHECKSUM_BYTES:]
+    return payload if content[:_CHECKSUM_BYTES] == _checksum(key, payload) else None
+
+
+def store(key: str, payload: bytes) -> None:
+    """Writes the entry whole or not at all. A folder that cannot take it only costs the next run time."""
+    import tempfile
+
+    folder = cache_folder()
+    with contextlib.suppress(OSError):
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        descriptor, scratch = tempfile.mkstemp(dir=folder, prefix=".partial-")
+        try:
+            with open(descriptor, "wb") as file:
+                file.write(_checksum(key, payload))
+                file.write(payload)
+            os.replace(scratch, folder / key)
+        finally:
+            Path(scratch).unlink(missing_ok=True)
+
+
+def _is_private(status: os.stat_result) -> bool:
+    return status.st_uid == os.geteuid() and not status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
+
+
+def _checksum(key: str, payload: bytes | memoryview) -> bytes:
+    # Covers the key, so that an entry renamed by someone who can write the folder is refused too.
+    return zlib.crc32(payload, zlib.crc32(key.encode())).to_bytes(_CHECKSUM_BYTES, "little")

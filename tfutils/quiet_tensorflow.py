@@ -1,0 +1,28 @@
+"""The one place that imports TensorFlow: late, and without its start-up chatter."""
+
+import os
+import sys
+from functools import cache
+from typing import Any
+
+
+@cache
+def import_tensorflow() -> Any:
+    """The `tensorflow` module. Set TF_CPP_MIN_LOG_LEVEL yourself to hear from it."""
+    if "TF_CPP_MIN_LOG_LEVEL" in os.environ or "tensorflow" in sys.modules:
+        import tensorflow
+
+        return tensorflow
+
+    os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
+    # Some lines are written from C++ before that setting is read, so only the descriptor stops them.
+    stderr = os.dup(2)
+    try:
+        with open(os.devnull, "wb") as sink:
+            os.dup2(sink.fileno(), 2)
+        import tensorflow
+    finally:
+        os.dup2(stderr, 2)
+        os.close(stderr)
+    tensorflow.get_logger().setLevel("ERROR")
+    return tensorflow
