@@ -1,0 +1,5 @@
+"""From raw data to model input: featurizers, preprocessing steps and batching."""
+
+from tfutils.pipeline.featurizer import Featurizer
+
+__all__ = ["Featurizer"]
