@@ -1,6 +1,7 @@
 """Finds the subcommand, imports only its module, and turns our errors into one message.
 
-A subcommand's module has `add_arguments(parser)` and `run(arguments) -> exit status`.
+A subcommand's module has `add_arguments(parser)` and `run(arguments) -> exit status`. It may have
+`prepare(words) -> words`, for a command line that argparse would misread.
 """
 
 import argparse
@@ -38,6 +39,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         if words[:1] == [name]:
             command = import_module(f"tfutils.cli.{name}")
             command.add_arguments(subparser)
+            words = getattr(command, "prepare", list)(words)
     arguments = parser.parse_args(words)
     try:
         status: int = command.run(arguments)

@@ -1,0 +1,7 @@
+"""Evaluating SavedModels, natively or on TensorFlow, and checking them against a contract."""
+
+from tfutils.model.evaluator import ModelEvaluator
+from tfutils.model.inputs import Inputs
+from tfutils.model.result import Result
+
+__all__ = ["Inputs", "ModelEvaluator", "Result"]

@@ -1,0 +1,1 @@
+"""A flat tensor graph, compiled to machine code. Knows no TensorFlow."""

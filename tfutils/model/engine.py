@@ -1,0 +1,38 @@
+"""What ModelEvaluator asks of an engine."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NoReturn, Protocol
+
+from numpy.typing import NDArray
+
+from tfutils.errors import EvaluationError
+from tfutils.model.result import Result
+
+
+class Health:
+    """Whether an evaluator may still run, and if not, why."""
+
+    def __init__(self) -> None:
+        self.problem: str | None = None
+
+    def check(self) -> None:
+        if self.problem:
+            raise EvaluationError(f"this evaluator cannot run: {self.problem}")
+
+    def fail(self, cause: str) -> NoReturn:
+        self.check()
+        self.problem = f"the model failed earlier ({cause})"
+        raise EvaluationError(f"the model failed while running: {cause}") from None
+
+
+class Engine(Protocol):
+    @property
+    def evaluate(self) -> Callable[[], Result]:
+        """Evaluates the record of inputs that the engine was made with."""
+
+    def evaluate_rows(self, columns: Mapping[str, NDArray[Any]], count: int) -> list[NDArray[Any]]:
+        """One column for each output. `columns` has the needed inputs, checked; reserved ones keep their value."""
+
+    def reseed(self, seed: int | None) -> None: ...
+
+    def close(self) -> None: ...

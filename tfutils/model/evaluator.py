@@ -1,0 +1,170 @@
+"""ModelEvaluator: a SavedModel behind arrays that you fill and a call that answers."""
+
+import os
+from collections.abc import Iterable
+from functools import cached_property
+from pathlib import Path
+from types import TracebackType
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tfutils.errors import DataError, ModelError, SpecError
+from tfutils.model.columns import input_columns
+from tfutils.model.engine import Health
+from tfutils.model.engine_choice import ENGINES, choose_engine
+from tfutils.model.folder import content_digest, model_folder
+from tfutils.model.inputs import Inputs
+from tfutils.model.request import Request, Specs, as_logged_specs
+from tfutils.model.result import Result
+from tfutils.specs import LoggedFeatureSpec
+
+
+class ModelEvaluator:
+    """Evaluates a SavedModel, one event at a time or many at once. Use one evaluator in each thread."""
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        input_specs: Specs | None = None,
+        output_specs: Specs | None = None,
+        *,
+        tags: str | Iterable[str] | None = None,
+        signature: str | None = None,
+        engine: str = "auto",
+        seed: int | None = None,
+        featurizer: Any = None,
+    ) -> None:
+        if engine not in ENGINES:
+            raise SpecError(f"engine is {engine!r}; allowed: {', '.join(ENGINES)}")
+        request = Request(
+            model_folder(path),
+            as_logged_specs(input_specs, "input_specs"),
+            as_logged_specs(output_specs, "output_specs"),
+            tags if tags is None or isinstance(tags, str) else tuple(sorted(tags)),
+            signature,
+            featurizer,
+        )
+        self._open(request, engine, _checked_seed(seed), content_digest(request.folder))
+
+    def _open(self, request: Request, engine: str, seed: int | None, digest: str) -> None:
+        self._request, self._wanted_engine, self._seed, self._digest = request, engine, seed, digest
+        choice = choose_engine(request, engine, digest)
+        self._interface = choice.interface
+        self._health = Health()
+        self.engine: str = choice.name
+        self.engine_reason: str = choice.reason
+        self.inputs = Inputs(choice.interface.inputs)
+        self._engine = choice.start(self.inputs, self._health, seed)
+        if type(self).evaluate is ModelEvaluator.evaluate:
+            # Saves a Python frame, which is a tenth of a small native model's time.
+            self.__dict__["evaluate"] = self._engine.evaluate
+
+    @property
+    def path(self) -> Path:
+        return self._request.folder
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The constructor's arguments but the path: `ModelEvaluator(copy_of_folder, **model.options)`."""
+        return self._request.options() | {"engine": self._wanted_engine, "seed": self._seed}
+
+    @property
+    def is_valid(self) -> bool:
+        """False once the model has failed while running, or has been closed."""
+        return self._health.problem is None
+
+    @property
+    def is_sampling(self) -> bool:
+        """Whether the outputs involve random draws."""
+        return self._interface.is_sampling
+
+    @cached_property
+    def input_specs(self) -> tuple[LoggedFeatureSpec, ...]:
+        return tuple(port.logged_spec for port in self._interface.inputs)
+
+    @cached_property
+    def output_specs(self) -> tuple[LoggedFeatureSpec, ...]:
+        return tuple(port.logged_spec for port in self._interface.outputs)
+
+    @cached_property
+    def feature_specs(self) -> tuple[LoggedFeatureSpec, ...]:
+        """The inputs, without a TF-Agents policy's discount, reward and step_type."""
+        return tuple(port.logged_spec for port in self._interface.inputs if port.role != "reserved")
+
+    @cached_property
+    def logged_specs(self) -> tuple[LoggedFeatureSpec, ...]:
+        """The specs for a Logger of this model's evaluations."""
+        return self.feature_specs + self.output_specs
+
+    @property
+    def needed_inputs(self) -> tuple[str, ...]:
+        """The names of the features that the outputs depend on."""
+        return tuple(port.name for port in self._interface.inputs if port.role == "needed")
+
+    def get_input(self, index: int) -> NDArray[Any]:
+        return self.inputs[index]
+
+    def evaluate(self) -> Result:
+        """The outputs for the current `inputs`."""
+        return self._engine.evaluate()
+
+    def evaluate_batch(self, columns: Any) -> dict[str, NDArray[Any]]:
+        """Each output as `[events, *shape]`, for a mapping of name to `[events, ...]`. `inputs` stay as they are."""
+        self._health.check()
+        results = self._engine.evaluate_rows(*input_columns(self.inputs, columns))
+        return {port.name: result for port, result in zip(self._interface.outputs, results, strict=True)}
+
+    def predict(self, raw: object) -> dict[str, NDArray[Any]]:
+        """`evaluate_batch` of what the featurizer makes of raw data."""
+        featurizer = self._request.featurizer
+        batch = raw if featurizer is None else featurizer.process_input(raw)
+        if not hasattr(batch, "keys"):
+            if len(self.needed_inputs) > 1:
+                raise DataError(
+                    f"the batch is one tensor, but the model needs {', '.join(self.needed_inputs)}"
+                )
+            batch = {next(iter(self.needed_inputs), "batch"): batch}
+        return self.evaluate_batch(batch)
+
+    def reseed(self, seed: int | None) -> None:
+        """Makes the next draws those of a new evaluator with this seed."""
+        self._health.check()
+        self._seed = _checked_seed(seed)
+        if self.is_sampling:
+            self._engine.reseed(self._seed)
+
+    def close(self) -> None:
+        self._health.problem = "it is closed"
+        self._engine.close()
+
+    def __enter__(self) -> "ModelEvaluator":
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        self.close()
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        self._health.check()
+        return self._request, self._wanted_engine, self._seed, self._digest, self.inputs.record
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        request, engine, seed, digest, record = state
+        if content_digest(model_folder(request.folder)) != digest:
+            raise ModelError(f"{request.folder} has changed since this evaluator loaded it")
+        self._open(request, engine, seed, digest)
+        self.inputs.record[...] = record
+
+    def __repr__(self) -> str:
+        return f"<ModelEvaluator of {self.path} on the {self.engine} engine>"
+
+
+def _checked_seed(seed: object) -> int | None:
+    if seed is None:
+        return None
+    if not isinstance(seed, int | np.integer) or seed < 0:
+        raise SpecError(f"seed is {seed!r}; allowed: an integer from 0 up, or None")
+    return int(seed)

@@ -1,0 +1,86 @@
+"""What an evaluator takes and gives, once its specs are matched with the graph. Needs no TensorFlow."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+
+from tfutils.errors import ModelError, UnknownNameError, suggest
+from tfutils.model.shapes import Shape, is_static, shape_text
+from tfutils.specs import LoggedFeatureSpec, TensorSpec, element_type
+
+Role = Literal["needed", "unused", "reserved", "output"]
+
+
+@dataclass(frozen=True)
+class Port:
+    """One input or output."""
+
+    name: str
+    aliases: Sequence[str]
+    op: str
+    port: int
+    type_name: str
+    shape: Shape  # as users see it
+    graph_shape: Shape  # as the graph sees it: the same but for 1s
+    role: Role
+
+    @property
+    def tensor_name(self) -> str:
+        return f"{self.op}:{self.port}"
+
+    @cached_property
+    def dtype(self) -> np.dtype[Any]:
+        return element_type(self.type_name)
+
+    @cached_property
+    def is_static(self) -> bool:
+        return is_static(self.shape) and 0 not in self.shape
+
+    @cached_property
+    def logged_spec(self) -> LoggedFeatureSpec:
+        if not (is_static(self.shape) and self.is_static):
+            raise ModelError(
+                f"{self.name!r} has the open shape {shape_text(self.shape)}; give it a spec with every size, "
+                "or use evaluate_batch, which takes the sizes from the data"
+            )
+        return LoggedFeatureSpec(TensorSpec(self.op, self.dtype, self.shape, self.port), self.name)
+
+
+@dataclass(frozen=True)
+class Interface:
+    inputs: tuple[Port, ...]
+    outputs: tuple[Port, ...]
+    is_sampling: bool
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_dict(cls, fields: dict[str, Any]) -> "Interface":
+        def ports(entries: list[dict[str, Any]]) -> tuple[Port, ...]:
+            return tuple(
+                Port(**{key: tuple(item) if isinstance(item, list) else item for key, item in entry.items()})  # type: ignore[arg-type]
+                for entry in entries
+            )
+
+        return cls(ports(fields["inputs"]), ports(fields["outputs"]), fields["is_sampling"])
+
+
+def positions_of(ports: Sequence[Port]) -> dict[str | int, int]:
+    """Every position and name that the ports answer to. A name wins over another tensor's alias."""
+    tensors = Counter(alias for alias, _ in {(a, port.tensor_name) for port in ports for a in port.aliases})
+    positions: dict[str | int, int] = {port.name: index for index, port in enumerate(ports)}
+    for index, port in enumerate(ports):
+        positions[index] = positions[index - len(ports)] = index
+        for alias in port.aliases:
+            if tensors[alias] == 1:
+                positions.setdefault(alias, index)
+    return positions
+
+
+def unknown_name(kind: str, key: object, names: Sequence[str]) -> UnknownNameError:
+    return UnknownNameError(f"the model has no {kind} {key!r}. {suggest(key, names)}")

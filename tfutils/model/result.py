@@ -1,0 +1,58 @@
+"""The outputs of one evaluation."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from numpy.typing import NDArray
+
+from tfutils.model.interface import Port, positions_of, unknown_name
+
+
+class OutputNames(dict[str | int, int]):
+    """Positions by name, shared by all the results of one evaluator."""
+
+    names: tuple[str, ...]
+
+    @classmethod
+    def of(cls, ports: Sequence[Port]) -> "OutputNames":
+        positions = cls(positions_of(ports))
+        positions.names = tuple(port.name for port in ports)
+        return positions
+
+
+class Result:
+    """Arrays by position or name. They are the result's own, so later evaluations leave them alone.
+
+    Like a named tuple, it iterates over the arrays; `keys()` and `items()` give the names.
+    """
+
+    # The native engine makes results without calling __init__, by filling these slots.
+    __slots__ = ("_arrays", "_positions")
+
+    def __init__(self, arrays: tuple[NDArray[Any], ...], positions: OutputNames) -> None:
+        self._arrays = arrays
+        self._positions = positions
+
+    def __getitem__(self, key: str | int) -> NDArray[Any]:
+        try:
+            return self._arrays[self._positions[key]]
+        except KeyError:
+            raise unknown_name("output", key, self.keys()) from None
+
+    def __len__(self) -> int:
+        return len(self._arrays)
+
+    def __iter__(self) -> Iterator[NDArray[Any]]:
+        return iter(self._arrays)
+
+    def __contains__(self, name: object) -> bool:
+        return isinstance(name, str) and name in self._positions
+
+    def keys(self) -> tuple[str, ...]:
+        return self._positions.names
+
+    def items(self) -> list[tuple[str, NDArray[Any]]]:
+        return list(zip(self.keys(), self._arrays, strict=True))
+
+    def __repr__(self) -> str:
+        return f"Result({dict(self.items())})"

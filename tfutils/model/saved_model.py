@@ -1,0 +1,87 @@
+"""Reads a SavedModel with TensorFlow's graph loader, which needs none of the libraries that wrote it."""
+
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tfutils.errors import ModelError
+from tfutils.quiet_tensorflow import import_tensorflow
+
+tf = import_tensorflow()
+
+from tensorflow.python.saved_model.loader_impl import SavedModelLoader  # noqa: E402
+
+Tags = str | Iterable[str] | None
+RANDOM_OPS = frozenset(
+    {"Multinomial", "RandomUniform", "RandomUniformInt", "RandomStandardNormal", "TruncatedNormal"}
+    | {"ParameterizedTruncatedNormal", "RandomGamma", "RandomPoisson", "RandomPoissonV2", "RandomShuffle"}
+)
+
+
+class SavedModel:
+    """One graph of a SavedModel. Nothing in it runs until `start_session`."""
+
+    def __init__(self, folder: Path, tags: Tags = None) -> None:
+        self.folder = folder
+        with self.failures_as_model_errors("its graph cannot be read"):
+            self._loader = SavedModelLoader(str(folder))
+        graphs = self._loader.saved_model.meta_graphs
+        self.tag_sets = [sorted(graph.meta_info_def.tags) for graph in graphs]
+        self.tags = self._choose_tags(tags)
+        self.meta_graph = graphs[self.tag_sets.index(self.tags)]
+
+    def nodes(self) -> Iterator[Any]:
+        """Every NodeDef, those inside functions too."""
+        yield from self.meta_graph.graph_def.node
+        for function in sorted(self.meta_graph.graph_def.library.function, key=lambda f: f.signature.name):
+            yield from function.node_def
+
+    def seed_random_ops(self, seed: int | None) -> None:
+        """Replaces the seeds that were saved, which would repeat the same draws in every process."""
+        generator = np.random.default_rng(seed)
+        for node in self.nodes():
+            if node.op in RANDOM_OPS:
+                node.attr["seed"].i, node.attr["seed2"].i = generator.integers(1, 2**63, 2).tolist()
+
+    def start_session(self) -> Any:
+        """A session with the variables restored, and the assets and tables ready."""
+        config = tf.compat.v1.ConfigProto(device_count={"GPU": 0}, allow_soft_placement=True)
+        session = tf.compat.v1.Session(graph=tf.Graph(), config=config)
+        with self.failures_as_model_errors("it cannot be loaded"), session.graph.as_default():
+            has_variables = any(node.op in ("VarHandleOp", "VariableV2") for node in self.nodes())
+            index = self.folder / "variables" / "variables.index"
+            if has_variables and self.meta_graph.HasField("saver_def") and not index.is_file():
+                raise ModelError(f"{self.folder}: its weights are missing: there is no {index}")
+            self._loader.load(session, self.tags, clear_devices=True)
+        return session
+
+    @contextmanager
+    def failures_as_model_errors(self, what: str) -> Iterator[None]:
+        try:
+            yield
+        except (tf.errors.OpError, OSError, ValueError, RuntimeError, KeyError, TypeError) as error:
+            raise ModelError(f"{self.folder}: {what}: {tensorflow_message(error)}") from error
+
+    def _choose_tags(self, tags: Tags) -> list[str]:
+        if tags is None and len(self.tag_sets) == 1:
+            return self.tag_sets[0]
+        words = ["serve"] if tags is None else tags.split(",") if isinstance(tags, str) else tags
+        wanted = sorted({word.strip() for word in words})
+        if wanted not in self.tag_sets:
+            listing = "; ".join(",".join(tag_set) for tag_set in self.tag_sets) or "none"
+            raise ModelError(
+                f"{self.folder}: no graph has the tags {','.join(wanted)}. Its tag sets: {listing}"
+            )
+        return wanted
+
+
+def tensorflow_message(error: Exception) -> str:
+    """The cause, without the stack of the program that once built the graph."""
+    while isinstance(error.__context__, tf.errors.OpError):
+        error = error.__context__
+    text = error.message if isinstance(error, tf.errors.OpError) else str(error)
+    return " ".join(re.sub(r"\{\{function_node [^}]*\}\}|\[\[|\]\]|\{\{|\}\}", "", text).split())[:1000]

@@ -1,0 +1,163 @@
+"""Runs a model's own graph on a TensorFlow session callable."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tfutils.errors import DataError
+from tfutils.model.engine import Health
+from tfutils.model.flat_graph import static_shape
+from tfutils.model.inputs import Inputs
+from tfutils.model.interface import Port
+from tfutils.model.matching import MatchedModel
+from tfutils.model.result import OutputNames, Result
+from tfutils.model.row_independence import rows_are_independent
+from tfutils.model.saved_model import tensorflow_message, tf
+from tfutils.model.shapes import fit, is_static, shape_text
+from tfutils.native.traversal import postorder
+from tfutils.specs import same_but_for_ones
+
+from tensorflow.core.protobuf.config_pb2 import CallableOptions  # isort: skip
+
+_ROWS_PER_CALL = 4096  # bounds the memory that intermediate tensors take
+
+
+class TensorFlowEngine:
+    def __init__(self, matched: MatchedModel, inputs: Inputs, health: Health, seed: int | None) -> None:
+        self._description = matched.description
+        self._inputs = inputs
+        self._health = health
+        self._ports = [port for port in matched.interface.inputs if port.role != "unused"]
+        self._outputs = matched.interface.outputs
+        self._output_names = OutputNames.of(self._outputs)
+        self._fetched = [port.tensor_name for port in self._outputs]
+        self._fed = [port.tensor_name for port in self._ports]
+        self._independence: dict[tuple[tuple[int, ...], ...], bool] = {}
+
+        # A function call wants all its arguments, even those that it ignores.
+        ignored = {op.outputs[0].name: op.outputs[0] for op in self._unfed_placeholders()}
+        self._fed += ignored
+        self._zeros = [_zeros_like(tensor) for tensor in ignored.values()]
+        self._session: Any = None
+        self.reseed(seed)
+
+    def evaluate(self) -> Result:
+        # Copies both ways: TensorFlow may keep a fed buffer in a variable, or hand out a variable's own.
+        results = self._run([view.copy() for view in self._views])
+        return Result(tuple(map(self._shaped, self._outputs, results)), self._output_names)
+
+    def evaluate_rows(self, columns: Mapping[str, NDArray[Any]], count: int) -> list[NDArray[Any]]:
+        constants = {port.name: self._inputs[port.name] for port in self._ports if port.role == "reserved"}
+        columns = {
+            **columns,
+            **{name: np.broadcast_to(value, (count, *value.shape)) for name, value in constants.items()},
+        }
+        shapes = tuple(fit(columns[port.name].shape[1:], port.graph_shape) or () for port in self._ports)
+        feeds = [
+            columns[port.name].reshape(count, *shape) for port, shape in zip(self._ports, shapes, strict=True)
+        ]
+        together = count > 1 and self._can_stack(shapes)
+        parts: list[list[NDArray[Any]]] = [[] for _ in self._outputs]
+        for start in range(0, count, _ROWS_PER_CALL if together else 1):
+            if together:
+                rows = min(_ROWS_PER_CALL, count - start)
+                stacks = self._run([np.ascontiguousarray(feed[start : start + rows, 0]) for feed in feeds])
+                results = [stack.reshape(rows, len(stack) // rows, *stack.shape[1:]) for stack in stacks]
+            else:
+                results = [
+                    np.array([result], port.dtype)
+                    for port, result in zip(
+                        self._outputs, self._run([feed[start, ...].copy() for feed in feeds]), strict=True
+                    )
+                ]
+            for port, part, result in zip(self._outputs, parts, results, strict=True):
+                part.append(result.reshape(len(result), *self._shape(port, result.shape[1:])))
+        return [_joined(port, part) for port, part in zip(self._outputs, parts, strict=True)]
+
+    def reseed(self, seed: int | None) -> None:
+        """TensorFlow fixes seeds when it makes a session, so this starts a new one."""
+        model = self._description.model
+        model.seed_random_ops(seed)
+        self.close()
+        self._session = model.start_session()
+        with model.failures_as_model_errors("it cannot be run"), self._session.graph.as_default():
+            # A callable refuses to fetch a tensor twice, or one that is fed.
+            fetches = [
+                tf.identity(self._session.graph.get_tensor_by_name(name)).name for name in self._fetched
+            ]
+            options = CallableOptions(feed=self._fed, fetch=fetches)
+            self._callable = self._session._make_callable_from_options(options)
+
+    def close(self) -> None:
+        self._callable = None
+        if self._session is not None:
+            self._session.close()
+        self._session = None
+
+    @cached_property
+    def _views(self) -> list[NDArray[Any]]:
+        return [self._inputs[port.name].reshape(port.graph_shape) for port in self._ports]  # type: ignore[arg-type]
+
+    def _unfed_placeholders(self) -> list[Any]:
+        nodes = {node.name: node for node in self._description.model.meta_graph.graph_def.node}
+        fed_ops = {port.op for port in self._ports}
+
+        def sources(name: str) -> list[str]:
+            return (
+                []
+                if name in fed_ops
+                else [source.lstrip("^").partition(":")[0] for source in nodes[name].input]
+            )
+
+        names = postorder((port.op for port in self._outputs), sources, key=str)
+        graph = self._description.flat.graph
+        return [
+            graph.get_operation_by_name(n) for n in names if nodes[n].op == "Placeholder" and n not in fed_ops
+        ]
+
+    def _run(self, feeds: list[NDArray[Any]]) -> list[Any]:
+        self._health.check()
+        try:
+            return list(self._callable(*feeds, *self._zeros))
+        except tf.errors.OpError as error:
+            self._health.fail(tensorflow_message(error))
+
+    def _shaped(self, port: Port, result: Any) -> NDArray[Any]:
+        array = np.array(result, port.dtype)
+        return array.reshape(self._shape(port, array.shape))
+
+    def _shape(self, port: Port, actual: tuple[int, ...]) -> tuple[int, ...]:
+        if actual == port.shape or not is_static(port.shape):
+            return actual
+        if not same_but_for_ones(actual, port.shape):
+            self._health.fail(
+                f"{port.name!r} came in shape {shape_text(actual)}, not {shape_text(port.shape)}"
+            )
+        return port.shape
+
+    def _can_stack(self, shapes: tuple[tuple[int, ...], ...]) -> bool:
+        if shapes not in self._independence:
+            declared = [static_shape(self._description.flat.tensor(port.tensor_name)) for port in self._ports]
+            stacked = {port.tensor_name: shape for port, shape in zip(self._ports, shapes, strict=True)}
+            self._independence[shapes] = (
+                all(shape and shape[0] is None for shape in declared)
+                and all(shape[:1] == (1,) for shape in shapes)
+                and rows_are_independent(self._description.inlined, stacked, self._fed, self._fetched)
+            )
+        return self._independence[shapes]
+
+
+def _zeros_like(tensor: Any) -> NDArray[Any]:
+    shape = [1 if size is None else size for size in static_shape(tensor) or ()]
+    return np.full(shape, b"" if tensor.dtype == tf.string else 0, tensor.dtype.as_numpy_dtype)
+
+
+def _joined(port: Port, parts: list[NDArray[Any]]) -> NDArray[Any]:
+    if not parts:
+        return np.empty((0, *(size or 0 for size in port.shape or ())), port.dtype)
+    if len(shapes := {part.shape[1:] for part in parts}) > 1:
+        raise DataError(f"{port.name!r} has different shapes for different events: {sorted(shapes)}")
+    return np.concatenate(parts)
