@@ -1,0 +1,142 @@
+"""Lazily stacks rows, or the events of logs, into batches."""
+
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tfutils.errors import DataError, SpecError
+from tfutils.pipeline.rows import Chunk, Rows, check_known, read_chunks
+from tfutils.pipeline.stacking import parse_padding, stack
+
+Batch = dict[str, Any]
+
+_BATCHES_AHEAD_PER_WORKER = 2
+
+
+class BatchInfo(NamedTuple):
+    """Where a batch stands. All count from 0, and `batch` starts again with each epoch."""
+
+    epoch: int
+    batch: int
+    overall_batch: int
+
+
+def batch(
+    rows: Rows,
+    size: int | Callable[[BatchInfo], int],
+    *,
+    drop_remainder: bool = False,
+    pad: bool | Mapping[str, Any] | None = None,
+    map: Callable[[Batch, BatchInfo], Mapping[str, Any]] | None = None,
+    columns: str | Iterable[str] | None = None,
+    workers: int = 1,
+    epochs: int = 1,
+) -> Generator[Batch, None, None]:
+    """Yields dicts of new `[rows, ...]` arrays. No batch spans two epochs.
+
+    `rows` is an iterable of mappings, a log (its path, an Episode, or several), or a mapping of columns.
+    `pad` is True, or maps column names to `(shape, fill)`. `map(columns, info)` gets the stacked `columns`
+    (by default all), and what it returns takes their place. Without `map`, `columns` are the ones to keep.
+    """
+    workers, epochs = _count("workers", workers), _count("epochs", epochs)
+    if not callable(size):
+        size = _count("size", size)
+    if epochs > 1 and isinstance(rows, Iterator):
+        raise SpecError(
+            f"epochs is {epochs}, but the rows are an iterator, which can be read only once; "
+            "pass a list, a log's path, or another iterable that starts again"
+        )
+    if map is not None and not callable(map):
+        raise SpecError(f"map is {map!r:.80}; allowed: a function of (columns, info)")
+    padding = parse_padding(pad)
+    names = None if columns is None else [columns] if isinstance(columns, str) else list(columns)
+
+    def finish(chunk: Chunk, info: BatchInfo) -> Batch:
+        stacked = stack(chunk, padding)
+        return stacked if map is None else _mapped(stacked, map, names, info, chunk.row_count)
+
+    chunks = _numbered_chunks(rows, size, epochs, drop_remainder, names if map is None else None)
+    return (finish(*item) for item in chunks) if workers == 1 else _in_threads(finish, chunks, workers)
+
+
+def _numbered_chunks(
+    rows: Rows,
+    size: int | Callable[[BatchInfo], int],
+    epochs: int,
+    drop_remainder: bool,
+    names: Sequence[str] | None,
+) -> Iterator[tuple[Chunk, BatchInfo]]:
+    info, wanted, had_rows = BatchInfo(0, 0, 0), 0, False
+
+    def next_size() -> int:
+        nonlocal wanted
+        wanted = _count(f"size({info})", size(info)) if callable(size) else size
+        return wanted
+
+    for epoch in range(epochs):
+        info, wanted = BatchInfo(epoch, 0, info.overall_batch), 0
+        for chunk in read_chunks(rows, next_size, names):
+            had_rows = True
+            if chunk.row_count == wanted or not drop_remainder:
+                yield chunk, info
+                info = BatchInfo(epoch, info.batch + 1, info.overall_batch + 1)
+        if had_rows and not wanted:
+            raise DataError(f"epoch {epoch} has no rows: it seems that they can be read only once")
+
+
+def _mapped(
+    stacked: Batch,
+    function: Callable[[Batch, BatchInfo], Mapping[str, Any]],
+    names: Sequence[str] | None,
+    info: BatchInfo,
+    row_count: int,
+) -> Batch:
+    check_known(names or (), stacked)
+    chosen = stacked if names is None else {name: stacked[name] for name in names}
+    others = stacked.keys() - chosen.keys()
+    result = function(chosen, info)
+    if not isinstance(result, Mapping):
+        raise DataError(f"map must return a mapping of names to columns, not {result!r:.80}")
+    if not others:
+        return dict(result)
+    for name, column in result.items():
+        if name in others:
+            raise DataError(f"map returned {name!r}, a column that it was not given; add it to columns=")
+        if not hasattr(column, "__len__") or getattr(column, "shape", None) == () or len(column) != row_count:
+            raise DataError(
+                f"map returned {name!r} without the {row_count} row(s) that the other columns have"
+            )
+    return {name: column for name, column in stacked.items() if name in others or name in result} | dict(
+        result
+    )
+
+
+def _in_threads(
+    finish: Callable[[Chunk, BatchInfo], Batch], chunks: Iterator[tuple[Chunk, BatchInfo]], workers: int
+) -> Generator[Batch, None, None]:
+    """The rows are read in the consumer's own thread, so nothing goes on once it stops asking."""
+    from concurrent.futures import Future, ThreadPoolExecutor
+
+    pool = ThreadPoolExecutor(workers, thread_name_prefix="tfutils-batch")
+    ahead: deque[Future[Batch]] = deque()
+    try:
+        while True:
+            try:
+                while len(ahead) < workers * _BATCHES_AHEAD_PER_WORKER and (item := next(chunks, None)):
+                    ahead.append(pool.submit(finish, *item))
+            except Exception as error:  # it waits its turn, behind the batches that were read before it
+                ahead.append(Future())
+                ahead[-1].set_exception(error)
+            if not ahead:
+                return
+            yield ahead.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _count(subject: str, value: object) -> int:
+    if isinstance(value, bool) or not isinstance(value, int | np.integer) or not 0 < int(value) < 1 << 63:
+        raise SpecError(f"{subject} is {value!r:.80}; allowed: an integer from 1 up")
+    return int(value)

@@ -1,0 +1,49 @@
+"""Measures a log's column for the steps that can be fitted, in one pass and bounded memory."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tfutils.errors import DataError, SpecError
+from tfutils.logging.stats import Moments, Summary
+from tfutils.pipeline.elements import copied_array
+from tfutils.pipeline.rows import Rows, read_chunks
+
+_ROWS_AT_A_TIME = 8192
+
+
+def fit_moments(rows: Rows, name: str, channels: int) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """Each channel's mean and standard deviation."""
+    if not isinstance(channels, int | np.integer) or channels < 1:
+        raise SpecError(f"channels is {channels!r:.80}; allowed: an integer from 1 up")
+    moments = Moments(channels)
+    for values in _elements(rows, name, channels):
+        moments.add(values)
+    if not moments.count.all():
+        raise DataError(f"column {name!r} has no finite value in channel {moments.count.argmin()} to fit to")
+    return moments.mean, moments.std
+
+
+def fit_boundaries(rows: Rows, name: str) -> NDArray[np.float64]:
+    summary = Summary()
+    for values in _elements(rows, name, 1):
+        summary.add(values)
+    if not summary.finite_count:
+        raise DataError(f"column {name!r} has no finite value to fit to")
+    return summary.buckets()
+
+
+def _elements(rows: Rows, name: str, channels: int) -> Iterator[NDArray[Any]]:
+    """The column's elements, flat, so that its rows may differ in length."""
+    for chunk in read_chunks(rows, lambda: _ROWS_AT_A_TIME, [name]):
+        pieces = [piece if type(piece) is np.ndarray else copied_array(piece) for piece in chunk.pieces[name]]
+        for piece, row_count in zip(pieces, chunk.piece_rows or [1] * len(pieces), strict=True):
+            if piece.dtype.kind == "O":
+                raise DataError(f"column {name!r} holds text; fitting needs numbers")
+            if (count := piece.size // row_count) % channels:
+                raise DataError(
+                    f"{channels} channels do not divide the {count} element(s) in a row of {name!r}"
+                )
+        yield np.concatenate(pieces, axis=None)

@@ -1,0 +1,143 @@
+"""The built-in featurizer: a list of features, each with the steps that lead to a model's input."""
+
+import hashlib
+import sys
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tfutils.errors import DataError, SpecError
+from tfutils.pipeline.arrays import namespace_of
+from tfutils.pipeline.featurizer import Featurizer
+from tfutils.pipeline.quantiles import Quantiles
+from tfutils.pipeline.rows import check_known, read_chunks
+from tfutils.pipeline.stacking import stack
+from tfutils.pipeline.steps import Cast, Normalize, Reshape, Step
+from tfutils.specs import TensorSpec, checked_column, record_dtype
+
+STEP_TYPES: dict[str, type[Step]] = {
+    "cast": Cast,
+    "normalize": Normalize,
+    "quantiles": Quantiles,
+    "reshape": Reshape,
+}
+
+
+@dataclass(frozen=True, init=False)
+class Feature:
+    """One event's raw tensor, the steps that it goes through, and the model input that it then feeds."""
+
+    spec: TensorSpec
+    steps: tuple[Step, ...]
+    result: TensorSpec
+
+    def __init__(self, spec: TensorSpec, steps: Iterable[Step] = (), output: str | None = None) -> None:
+        if not isinstance(spec, TensorSpec):
+            raise SpecError(f"expected a TensorSpec, not {spec!r:.80}")
+        if output is not None and not (isinstance(output, str) and output):
+            raise SpecError(f'"output" is {output!r:.80}; allowed: the name of a model input')
+        steps = tuple(steps)
+        result = TensorSpec(output or spec.name, spec.dtype, spec.shape)
+        for index, step in enumerate(steps):
+            if type(step) not in STEP_TYPES.values():
+                raise SpecError(f"step {index} is {step!r:.80}; for a step of your own, subclass Featurizer")
+            try:
+                # A batch of no rows has a type and a shape, and costs nothing.
+                empty = step(np.empty((0, *result.shape), result.dtype), batched=True)
+                result = TensorSpec(result.name, empty.dtype, empty.shape[1:])
+            except (DataError, SpecError) as error:
+                raise SpecError(f"step {index}: {error}") from None
+        self.__dict__.update(spec=spec, steps=steps, result=result)
+
+
+class StepFeaturizer(Featurizer):
+    """Features with the same output are joined along their last axis, in the order given."""
+
+    def __init__(self, features: Iterable[Feature]) -> None:
+        self._features = tuple(features)
+        if not self._features or not all(isinstance(feature, Feature) for feature in self._features):
+            raise SpecError(f"the features are {self._features!r:.80}; allowed: one Feature or more")
+        self._specs: dict[str, TensorSpec] = {}
+        self._sources: dict[str, list[Feature]] = {}
+        for feature in self._features:
+            spec = feature.spec
+            first = self._specs.setdefault(spec.name, spec)
+            if (first.dtype, first.shape) != (spec.dtype, spec.shape):
+                raise SpecError(f"{spec.name!r} is listed both as {_layout(first)} and as {_layout(spec)}")
+            sources = self._sources.setdefault(feature.result.name, [])
+            sources.append(feature)
+            _check_joinable(sources[0], feature)
+        record_dtype(self._specs.values())  # refuses an event that is too large
+
+    @property
+    def features(self) -> tuple[Feature, ...]:
+        return self._features
+
+    def process_input(self, raw: Any) -> dict[str, Any]:
+        """Checks a mapping of columns, a log or a list of rows. Columns without a feature pass through."""
+        if hasattr(raw, "keys"):
+            columns = dict(raw)
+        else:
+            chunk = next(read_chunks(raw, lambda: sys.maxsize, None), None)
+            columns = dict.fromkeys(self._specs, ()) if chunk is None else stack(chunk, None)
+        check_known(self._specs, columns)
+        return columns | {name: checked_column(columns[name], spec) for name, spec in self._specs.items()}
+
+    def process_batch(self, batch: Any) -> dict[str, Any]:
+        """Takes NumPy arrays or TensorFlow tensors. Columns without a feature pass through."""
+        check_known(self._specs, batch)
+        columns = {name: batch[name] for name in batch if name not in self._specs}
+        for output, features in self._sources.items():
+            parts = [_processed(feature, batch[feature.spec.name]) for feature in features]
+            if len(parts) > 1:
+                xp = namespace_of(parts[0])
+                parts = [xp.concat([xp.expand_dims(p, -1) if len(p.shape) == 1 else p for p in parts], -1)]
+            columns[output] = parts[0]
+        return columns
+
+    def batch_template(self, batch_size: int) -> dict[str, TensorSpec]:
+        return {
+            name: TensorSpec(name, spec.dtype, (batch_size, *spec.shape))
+            for name, spec in self._specs.items()
+        }
+
+    def cache_key(self) -> str | None:
+        if type(self).process_batch is not StepFeaturizer.process_batch:
+            return None  # a subclass's own code is not covered by the features
+        digest = hashlib.sha256(_source_code())
+        for feature in self._features:
+            digest.update(ascii((feature.spec, feature.result)).encode())
+            for step in feature.steps:
+                digest.update(repr(step).encode())
+        return digest.hexdigest()
+
+
+def _processed(feature: Feature, column: Any) -> Any:
+    if not namespace_of(column).is_tensorflow:
+        column = checked_column(column, feature.spec)
+    for step in feature.steps:
+        column = step(column, batched=True)
+    return column
+
+
+def _check_joinable(first: Feature, other: Feature) -> None:
+    ours, theirs = first.result, other.result
+    if (ours.dtype, ours.shape[:-1]) != (theirs.dtype, theirs.shape[:-1]):
+        raise SpecError(
+            f"{first.spec.name!r} gives {_layout(ours)} and {other.spec.name!r} gives {_layout(theirs)}; "
+            f"to be joined as {ours.name!r}, they may differ only in their last size"
+        )
+
+
+def _layout(spec: TensorSpec) -> str:
+    return f"{spec.type_name} {list(spec.shape)}"
+
+
+@cache
+def _source_code() -> bytes:
+    """Compiled featurizers must not outlive a change to what a step computes."""
+    return b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
