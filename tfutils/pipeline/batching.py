@@ -51,7 +51,7 @@ def batch(
     if map is not None and not callable(map):
         raise SpecError(f"map is {map!r:.80}; allowed: a function of (columns, info)")
     padding = parse_padding(pad)
-    names = None if columns is None else [columns] if isinstance(columns, str) else list(columns)
+    names = None if columns is None else _names(columns)
 
     def finish(chunk: Chunk, info: BatchInfo) -> Batch:
         stacked = stack(chunk, padding)
@@ -134,6 +134,13 @@ def _in_threads(
             yield ahead.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def _names(columns: object) -> list[str]:
+    names = list(columns) if isinstance(columns, Iterable) and not isinstance(columns, str) else [columns]
+    if not names or not all(isinstance(name, str) for name in names):
+        raise SpecError(f"columns is {columns!r:.80}; allowed: a name, or a list of one or more")
+    return names
 
 
 def _count(subject: str, value: object) -> int:

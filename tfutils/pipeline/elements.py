@@ -13,13 +13,17 @@ from tfutils.errors import DataError
 
 _LARGEST_EXACT_DOUBLE = 2.0**53
 
+EMPTY_LIST = np.empty(0)
+"""What `[]` becomes. Unlike another empty array, it says nothing of its column's type."""
+
 
 def copied_array(value: Any) -> NDArray[Any]:
     """A new array of numbers, or of `str` or `bytes` objects."""
     if type(value) is np.ndarray and value.dtype.kind in "biuf":
         return value.copy()
-    if isinstance(value, np.ndarray) and hasattr(value, "mask") and value.mask.any():
-        raise DataError("it has masked elements; fill them first")
+    if isinstance(value, list | tuple) and not value:
+        return EMPTY_LIST
+    refuse_masked(value)
     try:
         array = np.array(value)
     except (TypeError, ValueError):
@@ -35,11 +39,17 @@ def copied_array(value: Any) -> NDArray[Any]:
     return _exact_numbers(objects)
 
 
+def refuse_masked(value: object) -> None:
+    """NumPy's conversions drop a mask, and lay bare the numbers under it."""
+    if isinstance(value, np.ndarray) and hasattr(value, "mask") and value.mask.any():
+        raise DataError("it has masked elements; fill them first")
+
+
 def common_type(arrays: Sequence[NDArray[Any]]) -> np.dtype[Any]:
-    """The type that holds all their elements. An empty array has no say: NumPy takes `[]` for doubles."""
+    """The type that holds all their elements."""
     types = {array.dtype for array in arrays}
     if len(types) > 1:
-        types = {array.dtype for array in arrays if array.size} or types
+        types = {array.dtype for array in arrays if array is not EMPTY_LIST}
     if len(types) == 1:
         return types.pop()
     common = np.result_type(*types)

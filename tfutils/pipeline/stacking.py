@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfutils.errors import DataError, SpecError
-from tfutils.pipeline.elements import common_type, copied_array
+from tfutils.pipeline.elements import EMPTY_LIST, common_type, copied_array
 from tfutils.pipeline.rows import Chunk, check_known
 from tfutils.specs import ELEMENT_TYPES, checked_elements
 
@@ -99,8 +99,8 @@ def _stack(pieces: Sequence[Any], chunk: Chunk, pad: Pad | None) -> NDArray[Any]
 def _padded(
     pieces: Sequence[NDArray[Any]], shapes: list[Shape], dtype: np.dtype[Any], chunk: Chunk, pad: Pad
 ) -> NDArray[Any]:
-    if chunk.piece_rows is None and dtype.kind == "f" and not any(piece.size for piece in pieces):
-        dtype = copied_array(0 if pad.fill is None else pad.fill).dtype if dtype == np.float64 else dtype
+    if all(piece is EMPTY_LIST for piece in pieces):
+        dtype = copied_array(0 if pad.fill is None else pad.fill).dtype
     target = _target_shape(shapes, pad.shape)
     padded = np.full((chunk.row_count, *target), _fill_value(pad.fill, dtype, pieces), dtype)
     row = 0

@@ -2,6 +2,7 @@
 
 import hashlib
 import sys
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
@@ -63,6 +64,8 @@ class StepFeaturizer(Featurizer):
             raise SpecError(f"the features are {self._features!r:.80}; allowed: one Feature or more")
         self._specs: dict[str, TensorSpec] = {}
         self._sources: dict[str, list[Feature]] = {}
+        if len(counts := Counter(self._features)) < len(self._features):
+            raise SpecError(f"{counts.most_common(1)[0][0].spec.name!r} is listed twice, with the same steps")
         for feature in self._features:
             spec = feature.spec
             first = self._specs.setdefault(spec.name, spec)

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from tfutils.errors import DataError, SpecError
 from tfutils.pipeline.arrays import Namespace, namespace_of
+from tfutils.pipeline.elements import refuse_masked
 from tfutils.pipeline.rows import Rows
 from tfutils.specs import TensorSpec, checked_elements, element_type, type_name
 
@@ -26,6 +27,7 @@ class Step(ABC):
         """With `batched`, the first axis counts rows, and the step applies to each row."""
         xp = namespace_of(tensor)
         try:
+            refuse_masked(tensor)
             tensor = xp.asarray(tensor)
         except (TypeError, ValueError) as error:
             raise DataError(f"{type(self).__name__} needs a regular array: {error}") from None
