@@ -1,0 +1,106 @@
+"""`tfutils run`. It stands before every step of a build, so what asks nothing is run before anything is loaded."""
+
+import argparse
+import contextlib
+import os
+import signal
+from typing import TYPE_CHECKING, NoReturn
+
+from tfutils.cli.policy_options import add_policy_options, load_model
+from tfutils.errors import CompilerError, SpecError
+from tfutils.llvm.commands import Command
+
+if TYPE_CHECKING:
+    from tfutils.llvm.policies import Policy
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s [options] -- COMPILER ARGS..."
+    source = parser.add_mutually_exclusive_group()
+    source.add_argument("--model", metavar="DIR", help="the policy (default: the inliner's own heuristic)")
+    source.add_argument(
+        "--replay", metavar="LOG", help="repeat the decisions of a log, or of a --log FOLDER/"
+    )
+    add_policy_options(parser)
+    parser.add_argument("--log", metavar="FILE", help="where to log; FOLDER/ takes one log for each output")
+    parser.add_argument("--format", help="the log's format (default: by its extension; in a folder, log)")
+    parser.add_argument("--overwrite", action="store_true", help="replace an existing --log FILE")
+    parser.add_argument(
+        "command", nargs=argparse.REMAINDER, help="clang, clang++, opt or llc, with arguments"
+    )
+
+
+def run(arguments: argparse.Namespace) -> int:
+    words = arguments.command[arguments.command[:1] == ["--"] :]
+    if not words:
+        raise SpecError("no compiler is given; write: tfutils run [options] -- COMPILER ARGS...")
+    command = Command(words)
+    if not command.name and not command.sources and not any(map(_suits_a_linker, words[1:])):
+        raise SpecError(
+            f"`{command}` is not a compiler's command. To use a policy in a build, put `tfutils run ... --` "
+            "before the compiler, as in CC or CMAKE_CXX_COMPILER_LAUNCHER"
+        )
+    try:
+        if not command.may_ask():
+            _become(command)
+    except OSError as error:
+        raise CompilerError(f"cannot run {words[0]}: {error.strerror}") from None
+    return _host(command, arguments)
+
+
+def _suits_a_linker(word: str) -> bool:
+    return word.startswith(
+        ("-o", "-c", "-E", "-v", "--version", "-print", "--print", "-dump")
+    ) or word.endswith(".o")
+
+
+def _become(command: Command) -> NoReturn:
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and that would be inherited
+        signal.signal(number, signal.SIG_DFL)
+    os.execvp(command.words[0], command.words)
+
+
+def _host(command: Command, arguments: argparse.Namespace) -> int:
+    from tfutils.llvm.launcher import die_of, is_folder, passing_signals
+    from tfutils.llvm.supervisor import CommandFailedError
+
+    model = load_model(arguments.model, arguments)
+    status = 0
+    with passing_signals():
+        for part in (
+            command.per_source() if is_folder(arguments.log) or is_folder(arguments.replay) else [command]
+        ):
+            try:
+                _compile(part, model, arguments)
+            except CommandFailedError as error:
+                if error.output:  # not the run that the user saw
+                    raise
+                if error.status < 0:
+                    die_of(-error.status)
+                status = status or error.status
+    return status
+
+
+def _compile(command: Command, policy: "Policy", arguments: argparse.Namespace) -> None:
+    from tfutils.llvm import host
+    from tfutils.llvm.launcher import claimed_log, is_folder, log_in_folder
+    from tfutils.llvm.policies import Replay
+
+    replay, log, overwrite = arguments.replay, arguments.log, arguments.overwrite
+    if replay is not None:
+        policy = Replay(log_in_folder(replay, command, arguments.format) if is_folder(replay) else replay)
+    if is_folder(log):
+        os.makedirs(log, exist_ok=True)
+        log, overwrite = log_in_folder(log, command, arguments.format), True  # it is rebuilt with its output
+    with contextlib.nullcontext() if log is None else claimed_log(log, arguments.format, overwrite) as writer:
+        for episode in host.run(
+            command,
+            policy,
+            advisor=arguments.advisor,
+            seed=arguments.seed,
+            timeout=arguments.timeout,
+            max_decisions=arguments.max_decisions,
+            record=writer is not None,
+        ):
+            assert writer is not None
+            writer.write(episode)

@@ -1,0 +1,246 @@
+"""Whatever can answer a compiler, behind one interface: a model, a function, a log, or the heuristic itself."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, TypeAlias, Union
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tfutils.errors import CompilerError, DataError, SpecError, UnknownNameError, suggest
+from tfutils.llvm.advisors import ADVISORS, DEFAULT_FEATURE, INLINER, Advisor, choose_advisor
+from tfutils.logging import Episode, read_log
+from tfutils.logging.formats.training_log_header import Header
+from tfutils.specs import byte_gather, checked_column
+
+if TYPE_CHECKING:
+    from tfutils.model import ModelEvaluator
+
+Decide = Callable[[bytes], Any]
+Policy: TypeAlias = Union[
+    "ModelEvaluator", str, os.PathLike[str], Callable[["Observation"], Any], "Decider", None
+]
+
+
+class Observation(Mapping[str, NDArray[Any]]):
+    """The features of one question, as read-only arrays in the compiler's shapes."""
+
+    __slots__ = ("record",)
+
+    def __init__(self, record: NDArray[np.void]) -> None:
+        self.record = record  # 0-d and structured
+
+    def __getitem__(self, name: str) -> NDArray[Any]:
+        if name not in (self.record.dtype.fields or ()):
+            raise UnknownNameError(f"the compiler sends no feature {name!r}. {suggest(name, self)}")
+        return self.record[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.record.dtype.names or ())
+
+    def __len__(self) -> int:
+        return len(self.record.dtype)
+
+
+class Decider:
+    """Answers for one compilation."""
+
+    decision: str | None = None  # its name, if the policy knows it
+    needs_default = False
+
+    def advisor(self, requested: str | None) -> Advisor:
+        return choose_advisor(self.decision, requested)
+
+    def bind(self, header: Header, recording: bool) -> Decide:
+        """The function from a packed observation to the decision."""
+        raise NotImplementedError
+
+    def take_outputs(self) -> dict[str, Any]:
+        """The columns to log beside the decision, for the events since the last call."""
+        return {}
+
+    def finish(self) -> None:
+        """Called when the compiler has succeeded."""
+
+
+def as_decider(policy: Policy, seed: int | None = None) -> Decider:
+    if isinstance(policy, str | os.PathLike):
+        from tfutils.model import ModelEvaluator
+
+        policy = ModelEvaluator(policy)
+    if seed is not None and hasattr(policy, "reseed"):
+        policy.reseed(seed)
+    if policy is None:
+        return Heuristic()
+    if isinstance(policy, Decider):
+        return policy
+    if hasattr(policy, "output_specs"):
+        return _Model(policy)  # type: ignore[arg-type]
+    if callable(policy):
+        return _Function(policy)
+    raise SpecError(f"a policy is a ModelEvaluator, a model's folder, a function or None, not {policy!r:.80}")
+
+
+class Heuristic(Decider):
+    """Echoes the inliner's own decision, which arrives in `feature`."""
+
+    needs_default = True
+
+    def __init__(self, feature: str = DEFAULT_FEATURE) -> None:
+        self._feature = feature
+
+    def advisor(self, requested: str | None) -> Advisor:
+        if (advisor := super().advisor(requested)) is not INLINER:
+            raise SpecError(
+                f"the {advisor.name} advisor needs a policy: only the inliner tells its own decision"
+            )
+        return advisor
+
+    def bind(self, header: Header, recording: bool) -> Decide:
+        fields = header.record_dtype.fields or {}
+        if self._feature not in fields:
+            raise CompilerError(f"the compiler sends no {self._feature!r}")
+        dtype, offset = fields[self._feature][:2]
+        return lambda record: np.frombuffer(record, dtype.base, 1, offset).item()
+
+
+class _Model(Decider):
+    def __init__(self, model: "ModelEvaluator") -> None:
+        self._model = model
+        self._results: list[Any] = []
+        self.decision = model.output_specs[0].name
+        self.needs_default = DEFAULT_FEATURE in model.needed_inputs
+        self._logged: dict[str, int] = {}
+
+    def bind(self, header: Header, recording: bool) -> Decide:
+        first = self._model.output_specs[0]
+        asked = header.advice and header.advice.name
+        names = [spec.name for spec in self._model.output_specs]
+        if first.spec.element_count != 1 or asked in names[1:]:
+            raise SpecError(
+                f"the model's first output must be the decision, one number, but is {first.name!r} of shape "
+                f"{list(first.spec.shape)}. Put the decision first in output_spec.json"
+            )
+        try:
+            load = self._model.inputs.bind(header.record_dtype)
+        except DataError as error:
+            raise DataError(f"the compiler's features do not fit the model: {error}") from None
+        evaluate, results = self._model.evaluate, self._results
+        self._logged = {
+            name: index for index, name in enumerate(names) if recording and (index or name != asked)
+        }
+        keeps_results = bool(self._logged)
+
+        def decide(record: bytes) -> Any:
+            load(record)
+            result = evaluate()
+            if keeps_results:
+                results.append(result)
+            return result[0].item()
+
+        return decide
+
+    def take_outputs(self) -> dict[str, Any]:
+        columns = {name: [result[index] for result in self._results] for name, index in self._logged.items()}
+        self._results.clear()
+        return columns
+
+
+class _Function(Decider):
+    """The function returns the decision, or a mapping that holds it and more to log."""
+
+    def __init__(self, function: Callable[[Observation], Any]) -> None:
+        self._function = function
+        self._outputs: dict[str, list[NDArray[Any]]] = {}
+
+    def bind(self, header: Header, recording: bool) -> Decide:
+        layout, asked = header.record_dtype, header.advice.name if header.advice else ""
+
+        def decide(record: bytes) -> Any:
+            answer = self._function(Observation(np.ndarray((), layout, record)))
+            if not isinstance(answer, Mapping):
+                return answer
+            if asked not in answer:
+                raise DataError(f"the policy's answer lacks {asked!r}. {suggest(asked, answer)}")
+            for name, value in answer.items():
+                if recording and name != asked:
+                    self._outputs.setdefault(name, []).append(np.array(value))
+            return answer[asked]
+
+        return decide
+
+    def take_outputs(self) -> dict[str, Any]:
+        outputs, self._outputs = self._outputs, {}
+        return outputs
+
+
+class Replay(Decider):
+    """Repeats the decisions of a log, or of episodes, once.
+
+    A decision is only right for the question that it answered, so any features in the log must recur.
+    """
+
+    def __init__(self, log: str | os.PathLike[str] | Iterable[Episode]) -> None:
+        episodes = (
+            read_log(log)
+            if isinstance(log, str | os.PathLike)
+            else [log]
+            if isinstance(log, Episode)
+            else log
+        )
+        self._episodes = filter(len, episodes)
+        self._episode = next(self._episodes, None)
+        self._row = 0
+        if self._episode is not None:
+            names = [advisor.decision for advisor in ADVISORS.values()]
+            self.decision = next((name for name in names if name in self._episode), None)
+            if self.decision is None:
+                raise DataError(f"the log to replay has no decisions: none of the columns {', '.join(names)}")
+
+    def bind(self, header: Header, recording: bool) -> Decide:
+        self._header = header
+        self._prepare()
+        return self._decide
+
+    def finish(self) -> None:
+        if self._episode is not None:
+            left = len(self._episode) - self._row + sum(map(len, self._episodes))
+            raise DataError(
+                f"the log is of another compilation: {left} of its decisions were never asked for"
+            )
+
+    def _prepare(self) -> None:
+        episode, layout = self._episode, self._header.record_dtype
+        if episode is None:
+            return
+        assert self._header.advice is not None
+        specs = [spec for spec in self._header.features if spec.name in episode]
+        self._recorded = np.zeros(len(episode), [(spec.name, spec.dtype, spec.shape) for spec in specs])
+        for spec in specs:
+            self._recorded[spec.name] = checked_column(episode[spec.name], spec)
+        self._gather = byte_gather(layout, (spec.name for spec in specs))
+        advice = self._header.advice
+        self._decisions = checked_column(episode[advice.name], advice).ravel().tolist()
+
+    def _decide(self, record: bytes) -> Any:
+        if self._episode is None:
+            hint = "" if self.decision else "; it is empty, so it does not tell the advisor either"
+            raise DataError(f"the log to replay has no more decisions{hint}")
+        row = self._row
+        if np.frombuffer(record, np.uint8)[self._gather].tobytes() != self._recorded[row : row + 1].tobytes():
+            self._compare(np.ndarray((), self._header.record_dtype, record), self._recorded[row])
+        decision = self._decisions[row]
+        self._row += 1
+        if self._row == len(self._episode):
+            self._episode, self._row = next(self._episodes, None), 0
+            self._prepare()
+        return decision
+
+    @staticmethod
+    def _compare(sent: NDArray[np.void], recorded: np.void) -> None:
+        for name in recorded.dtype.names or ():
+            if not np.array_equal(sent[name], recorded[name], equal_nan=True):  # text keeps no NaN's payload
+                raise DataError(
+                    f"the log is of another compilation: {name!r} is {sent[name].tolist()}, but was "
+                    f"{recorded[name].tolist()}. Replay needs the same source, flags and compiler"
+                )
