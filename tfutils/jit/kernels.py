@@ -1,0 +1,97 @@
+"""Python functions as machine code, with Numba's speed but not its start-up.
+
+A `@kernel` is compiled by Numba the first time that it is ever called. Its object code goes into the compile
+cache, and later processes load that without importing Numba.
+
+A kernel takes integers and buffers, and returns an integer. It sees a buffer as its address, and reaches
+memory only through `tfutils.jit.primitives`, so it must check every bound itself. It may use global
+integers and call `@helper` functions, which take integers and return one or a tuple of them. It cannot
+allocate, raise or recurse. It runs without the GIL.
+"""
+
+import ctypes
+import sys
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+from types import CodeType, FunctionType
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+Argument = int | bytes | bytearray | memoryview | NDArray[Any]
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+ENTRY_NAME = "kernel"
+
+
+def helper(function: _Function) -> _Function:
+    """Marks a function that kernels call. It is compiled with them; Python cannot run it."""
+    function.is_kernel_helper = True  # type: ignore[attr-defined]
+    return function
+
+
+def address_of(buffer: bytes | bytearray | memoryview | NDArray[Any]) -> int:
+    """Where a buffer's first byte is. The caller keeps the buffer alive."""
+    array = buffer if isinstance(buffer, np.ndarray) else np.frombuffer(buffer, np.uint8)
+    return array.ctypes.data
+
+
+class Kernel:
+    def __init__(self, function: Callable[..., int]) -> None:
+        self.function: Any = function
+        self.__doc__ = function.__doc__
+
+    def __call__(self, *arguments: Argument) -> int:
+        """Arrays must be contiguous, unless the kernel is told their strides."""
+        result: int = self._native(
+            *[item if isinstance(item, int | bytes) else address_of(item) for item in arguments]
+        )
+        return result
+
+    @cached_property
+    def _native(self) -> Any:
+        from tfutils.jit import cache, machine
+
+        target = machine.host_target()
+        paths: set[str] = set()
+        constants = _dependencies(self.function, paths, set())
+        files = [Path(__file__).with_name("kernel_compiler.py"), *map(Path, sorted(paths))]
+        sources = [file.read_bytes() for file in files]
+        key = cache.cache_key(["kernel", self.function.__qualname__, target.identity, *constants, *sources])
+        code = cache.load(key)
+        if code is None:
+            from tfutils.jit.kernel_compiler import kernel_ir
+
+            code = memoryview(machine.compile_object(kernel_ir(self.function), target))
+            cache.store(key, bytes(code))
+        loaded = machine.LoadedObject(bytes(code))
+        parameters = [ctypes.c_void_p] * self.function.__code__.co_argcount
+        native: Any = ctypes.CFUNCTYPE(ctypes.c_int64, *parameters)(loaded.address(ENTRY_NAME))
+        native.owner = loaded
+        return native
+
+
+def kernel(function: Callable[..., int]) -> Kernel:
+    return Kernel(function)
+
+
+def globals_used(function: FunctionType) -> dict[str, Any]:
+    code: CodeType = function.__code__
+    return {name: function.__globals__[name] for name in code.co_names if name in function.__globals__}
+
+
+def _dependencies(function: FunctionType, paths: set[str], seen: set[FunctionType]) -> list[str]:
+    """Adds the files whose source goes into a kernel, and returns the constants that do."""
+    seen.add(function)
+    paths.add(function.__code__.co_filename)
+    constants = [function.__module__]
+    for name, value in globals_used(function).items():
+        if isinstance(value, int | float | bytes | tuple):
+            constants.append(f"{name}={value!r}")
+        elif hasattr(value, "is_kernel_primitive"):
+            paths.add(str(sys.modules[value.__module__].__file__))
+        elif hasattr(value, "is_kernel_helper") and value not in seen:
+            constants += _dependencies(value, paths, seen)
+    return constants

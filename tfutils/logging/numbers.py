@@ -1,0 +1,252 @@
+"""Numbers to decimal text and back, exactly, for use inside kernels.
+
+Floats travel as their bits. Both directions multiply by a power of five kept to 128 bits; for reading, that
+is the Eisel-Lemire algorithm. A `put_` function writes at most `NUMBER_BYTES` and returns the end.
+"""
+
+from tfutils.jit.kernels import helper
+from tfutils.jit.primitives import (
+    copy,
+    divide,
+    is_below,
+    leading_zeros,
+    load8,
+    load64,
+    multiply_high,
+    narrow_float,
+    put,
+    scratch,
+    shift_right,
+    store8,
+    strtod,
+    table,
+    widen_float,
+)
+
+NUMBER_BYTES = 25
+SIGN = -(1 << 63)
+MAGNITUDE = (1 << 63) - 1
+INFINITY = 0x7FF << 52
+NAN = 0xFFF << 51
+ZERO, NINE, PLUS, MINUS, POINT, LETTER_E = b"09+-.e"
+LOWER_CASE = 0x20
+
+_FRACTION = (1 << 52) - 1
+_LOWEST_POWER, _HIGHEST_POWER = -342, 342
+_DECISIVE_DIGITS = 800  # no midpoint between two doubles has more
+
+
+@table
+def _powers_of_five() -> bytes:
+    """The leading 128 bits of each, as an upper and a lower word."""
+    import struct
+
+    words = []
+    for exponent in range(_LOWEST_POWER, _HIGHEST_POWER + 1):
+        power = 5 ** abs(exponent)
+        if exponent >= 0:
+            power <<= 128
+        else:
+            precision = power.bit_length() + 127 if exponent >= -27 else 2 * power.bit_length() + 128
+            power = (1 << precision) // power + 1
+        words += divmod(power >> (power.bit_length() - 128), 1 << 64)
+    return struct.pack(f"{len(words)}Q", *words)
+
+
+@table
+def _powers_of_ten() -> bytes:
+    import struct
+
+    return struct.pack("20Q", *(10**exponent for exponent in range(20)))
+
+
+@helper
+def power_of_ten(exponent: int) -> int:
+    return load64(_powers_of_ten() + 8 * exponent)
+
+
+@helper
+def _times_power_of_ten(value: int, exponent: int) -> tuple[int, int, int]:
+    """`value * 10**exponent` as `(high + low / 2**64) * 2**scale`; `high` has 63 or 64 bits."""
+    entry = _powers_of_five() + 16 * (exponent - _LOWEST_POWER)
+    zeros = leading_zeros(value)
+    value <<= zeros
+    carried = multiply_high(value, load64(entry + 8))
+    low = value * load64(entry) + carried
+    high = multiply_high(value, load64(entry)) + is_below(low, carried)
+    return high, low, ((217706 * exponent) >> 16) + 1 - zeros
+
+
+@helper
+def decimal_to_double(digits: int, exponent: int) -> int:
+    """The double nearest to `digits * 10**exponent`, for at most 19 digits."""
+    if digits == 0 or exponent < _LOWEST_POWER:
+        return 0
+    if exponent > 308:
+        return INFINITY
+    high, low, scale = _times_power_of_ten(digits, exponent)
+    dropped = 9 + shift_right(high, 63)
+    biased = scale + dropped + 1076
+    if biased <= 0:
+        dropped += 1 - biased
+        biased = 1
+        if dropped > 63:
+            return 0
+    mantissa = shift_right(high, dropped)  # with one bit to round by
+    if -4 <= exponent <= 23 and is_below(low, 2) and mantissa & 3 == 1 and mantissa << dropped == high:
+        mantissa -= 1  # a tie goes to the even neighbour
+    return INFINITY if biased > 2046 else ((biased - 1) << 52) + ((mantissa + 1) >> 1)
+
+
+@helper
+def _rounded(mantissa: int, binary_exponent: int, exponent: int) -> int:
+    """The integer nearest to `mantissa * 2**binary_exponent * 10**exponent`, which is from 1/2 to 10**18."""
+    high, low, scale = _times_power_of_ten(mantissa, exponent)
+    dropped = -(scale + binary_exponent) - 1
+    halves = shift_right(high, dropped)
+    if low == 0 and halves & 3 == 1 and halves << dropped == high:
+        halves -= 1
+    return shift_right(halves + 1, 1)
+
+
+@helper
+def decimal_digits(bits: int, is_single: int, fewest: int) -> tuple[int, int, int]:
+    """`digits, count, exponent` of a finite double above zero, which is `d.ddd * 10**exponent`.
+
+    It is rounded to `fewest` digits, or to as many more as it takes to read back as the same double, or with
+    `is_single` as the same float.
+    """
+    mantissa, binary_exponent = bits & _FRACTION, max(bits >> 52, 1) - 1075
+    if bits >> 52:
+        mantissa += 1 << 52
+    estimate = ((binary_exponent + 63 - leading_zeros(mantissa)) * 78913) >> 18  # exact, or one too low
+    count = fewest
+    while True:
+        exponent = estimate
+        digits = _rounded(mantissa, binary_exponent, count - 1 - exponent)
+        if digits >= power_of_ten(count):
+            exponent += 1
+            digits = _rounded(mantissa, binary_exponent, count - 1 - exponent)
+        back = decimal_to_double(digits, exponent + 1 - count)
+        if count >= 17 or (widen_float(narrow_float(back)) if is_single else back) == bits:
+            break
+        # Whatever has a form of 15 digits or fewer shows it at 15, followed by zeros.
+        count = count + 1 if is_single else max(count + 1, 15)
+    while count > fewest and divide(digits, 10) * 10 == digits:
+        digits = divide(digits, 10)
+        count -= 1
+    return digits, count, exponent
+
+
+@helper
+def put_digits(out: int, value: int, count: int) -> int:
+    """Writes the last `count` digits of an unsigned integer."""
+    for index in range(count - 1, -1, -1):
+        rest = divide(value, 10)
+        store8(out + index, ZERO + value - rest * 10)
+        value = rest
+    return out + count
+
+
+@helper
+def put_unsigned(out: int, value: int) -> int:
+    count = 1
+    while count < 20 and not is_below(value, power_of_ten(count)):
+        count += 1
+    return put_digits(out, value, count)
+
+
+@helper
+def put_integer(out: int, value: int) -> int:
+    if value < 0:
+        out = store8(out, MINUS)
+        value = 0 - value
+    return put_unsigned(out, value)
+
+
+@helper
+def put_scientific(out: int, bits: int, is_single: int) -> int:
+    """Writes a double's bits as `%.6e`, or with more digits if it would not read back."""
+    if bits < 0:
+        out = store8(out, MINUS)
+    bits &= MAGNITUDE
+    if bits == 0:
+        return put(out, "0.000000e+00")
+    if bits >= INFINITY:
+        return put(out, "inf") if bits == INFINITY else put(out, "nan")
+    digits, count, exponent = decimal_digits(bits, is_single, 7)
+    end = put_digits(out + 1, digits, count)
+    store8(store8(out, load8(out + 1)), POINT)
+    end = store8(store8(end, LETTER_E), MINUS if exponent < 0 else PLUS)
+    return put_digits(end, abs(exponent), 2 if abs(exponent) < 100 else 3)
+
+
+@helper
+def parse_unsigned(at: int, end: int) -> tuple[int, int]:
+    """`value, after` for a run of digits. `after` is `at` if there is none, or it is past 64 bits."""
+    value, start = 0, at
+    while at < end and ZERO <= load8(at) <= NINE:
+        digit = load8(at) - ZERO
+        if multiply_high(value, 10) or is_below(value * 10 + digit, digit):
+            return 0, start
+        value = value * 10 + digit
+        at += 1
+    return value, at
+
+
+@helper
+def _parse_exponent(at: int, end: int) -> tuple[int, int]:
+    if at + 1 >= end or load8(at) | LOWER_CASE != LETTER_E:
+        return 0, at
+    sign = load8(at + 1)
+    start = after = at + 2 if sign == PLUS or sign == MINUS else at + 1  # noqa: SIM109
+    value = 0
+    while after < end and ZERO <= load8(after) <= NINE:
+        value = min(value * 10 + load8(after) - ZERO, 1 << 40)
+        after += 1
+    return (-value if sign == MINUS else value), (after if after > start else at)
+
+
+@helper
+def _long_decimal_to_double(at: int, end: int, exponent: int) -> int:
+    """For the digits `0.ddd * 10**exponent`. The point depends on the locale, so it is left out."""
+    start = out = scratch()
+    while at < end:
+        byte = load8(at)
+        if byte != POINT and (byte != ZERO or out > start):
+            if out - start < _DECISIVE_DIGITS:
+                out = store8(out, byte)
+            elif byte != ZERO:
+                copy(out - 1, at, 1)
+        at += 1
+    store8(put_integer(store8(out, LETTER_E), exponent - (out - start)), 0)
+    return strtod(start)
+
+
+@helper
+def parse_double(at: int, end: int) -> tuple[int, int]:
+    """`bits, after` for an unsigned decimal such as `1`, `.5` or `2.e-3`; `0, at` if there is none."""
+    start, point = at, 0
+    digits = count = exponent = is_cut = 0
+    while at < end:
+        byte = load8(at)
+        if ZERO <= byte <= NINE:
+            if count < 19:
+                digits = digits * 10 + byte - ZERO
+                count += digits != 0
+                exponent -= point
+            else:
+                is_cut |= byte - ZERO
+                exponent += 1 - point
+        elif byte == POINT and not point:
+            point = 1
+        else:
+            break
+        at += 1
+    if at - start == point:
+        return 0, start
+    written_exponent, after = _parse_exponent(at, end)
+    exponent += written_exponent
+    if is_cut:
+        return _long_decimal_to_double(start, at, exponent + 19), after
+    return decimal_to_double(digits, exponent), after

@@ -1,0 +1,195 @@
+"""`LogWriter` and `write_log`: choose the format, and see that nothing is lost or left half written."""
+
+import os
+import re
+import sys
+from collections.abc import Iterable
+from types import TracebackType
+
+from tfutils.errors import DataError, LogFormatError
+from tfutils.logging.episode import Episode
+from tfutils.logging.files import OutputFile, named_failure, naming_failures
+from tfutils.logging.formats import GZIP_SUFFIX, REGISTRY, format_named, format_of_path
+from tfutils.logging.formats.interface import FormatWriter
+
+
+def write_log(
+    path: str | os.PathLike[str], episodes: Iterable[Episode] | Episode, format: str | None = None
+) -> None:
+    """Writes a file, a `FOLDER/` with a file for each episode, or `-` for standard output.
+
+    If it fails, nothing is left behind and an existing log is as it was.
+    """
+    with LogWriter(path, format, atomic=True) as writer:
+        for episode in [episodes] if isinstance(episodes, Episode) else episodes:
+            writer.write(episode)
+
+
+def output_format(path: str | os.PathLike[str], format: str | None = None) -> tuple[str, str]:
+    """The name and the extension of the format that would be written there."""
+    path = os.fspath(path)
+    if format is None and (path == "-" or _is_folder(path)):
+        format = "text"
+    chosen = format_of_path(path) if format is None else format_named(format)
+    if chosen is None:
+        raise LogFormatError(
+            f"{path}: the name does not tell the format; use an extension such as .tfrecord, "
+            f"or give one of {', '.join(entry.name for entry in REGISTRY if entry.extensions)}"
+        )
+    if not chosen.extensions:
+        raise LogFormatError(f"{path}: the {chosen.name} format can be read but not written")
+    is_gzip = any(text.lower().endswith(GZIP_SUFFIX) for text in (format or "", path))
+    return chosen.name, chosen.extensions[0] + GZIP_SUFFIX * is_gzip
+
+
+def _is_folder(path: str) -> bool:
+    return path != "-" and (path.endswith(os.sep) or os.path.isdir(path))
+
+
+class LogWriter:
+    """Writes episodes as they come. What it has flushed survives the death of the process.
+
+    With `atomic`, the log appears only when it is closed, and not at all if its `with` block fails.
+    """
+
+    def __init__(
+        self, path: str | os.PathLike[str], format: str | None = None, *, atomic: bool = False
+    ) -> None:
+        self.path = os.fspath(path)
+        self.episodes = 0
+        self.events = 0
+        self._name = "standard output" if self.path == "-" else self.path
+        self._is_folder = _is_folder(self.path)
+        self.format, self._extension = output_format(self.path, format)
+        self._gzip = self._extension.endswith(GZIP_SUFFIX)
+        self._writer_class = format_named(self.format).load().Writer
+        self._atomic = atomic
+        self._closed = False
+        self._made_folder = False
+        self._outputs: list[OutputFile] = []
+        self._writer: FormatWriter | None = None
+        try:
+            with naming_failures(self._name):
+                self._open()
+        except BaseException:
+            self._abandon()
+            raise
+
+    def _open(self) -> None:
+        if self._is_folder:
+            self._made_folder = not os.path.isdir(self.path)
+            os.makedirs(self.path, exist_ok=True)
+            if not self._atomic:
+                self._remove_stale_files()
+            return
+        if self.path == "-":
+            sys.stdout.flush()
+        target = sys.stdout.buffer if self.path == "-" else self.path
+        self._outputs.append(OutputFile(target, atomic=self._atomic, gzip=self._gzip))
+        self._writer = self._writer_class(self._outputs[0].file)
+
+    def write(self, episode: Episode) -> None:
+        """Adds an episode. One that is refused leaves the log as it was."""
+        if self._closed:
+            raise LogFormatError(f"{self._name}: the log is closed")
+        if not isinstance(episode, Episode):
+            raise DataError(f"expected an Episode, not {episode!r:.80}")
+        if not len(episode) and not episode.foreign:
+            return
+        try:
+            episode.check()
+            if episode.foreign and not self._writer_class.holds_foreign:
+                raise LogFormatError(
+                    f"the {self.format} format cannot hold {episode.foreign.describe()}; "
+                    "write a SequenceExample format, or select the other features"
+                )
+            if self._writer is None:
+                self._write_own_file(episode)
+            else:
+                self._separate()
+                self._writer.write(episode)
+        except (LogFormatError, DataError) as error:
+            context = f" ({episode.context!r:.80})" if episode.context else ""
+            raise LogFormatError(f"{self._name}: episode {self.episodes}{context}: {error}") from None
+        except OSError as error:
+            self._abandon()  # more data after a hole would hide the loss
+            raise named_failure(error, self._name) from None
+        self.episodes += 1
+        self.events += len(episode)
+
+    def _separate(self) -> None:
+        if self.episodes and self._writer_class.holds_one_episode:
+            if self.path != "-" or self._writer_class.stream_separator is None:
+                raise LogFormatError(
+                    f"a {self._extension} file holds one SequenceExample, and there are several episodes; "
+                    "write to a FOLDER/ for a file each, or to a .tfrecord"
+                )
+            self._outputs[0].file.write(self._writer_class.stream_separator)
+
+    def _write_own_file(self, episode: Episode) -> None:
+        path = os.path.join(self.path, f"episode-{self.episodes:06}{self._extension}")
+        output = OutputFile(path, atomic=True, gzip=self._gzip)
+        try:
+            writer = self._writer_class(output.file)
+            writer.write(episode)
+            writer.finish()
+            output.close()
+            if self._atomic:
+                self._outputs.append(output)
+            else:
+                output.commit()
+        except BaseException:
+            output.abandon()
+            raise
+
+    def _remove_stale_files(self) -> None:
+        """The rest of an earlier, longer log in the folder would be read as part of this one."""
+        for name in os.listdir(self.path):
+            match = re.fullmatch(rf"episode-([0-9]{{6,}}){re.escape(self._extension)}", name)
+            if match and int(match[1]) >= self.episodes:
+                os.unlink(os.path.join(self.path, name))
+
+    def flush(self) -> None:
+        """Hands all that was written to the operating system."""
+        if self._writer is not None and not self._closed:
+            try:
+                self._writer.flush()
+                self._outputs[0].flush()
+            except OSError as error:
+                self._abandon()
+                raise named_failure(error, self._name) from None
+
+    def close(self) -> None:
+        if self._closed:
+            return
+        try:
+            with naming_failures(self._name):
+                if self._writer is not None:
+                    self._writer.finish()
+                    self._outputs[0].close()
+                for output in self._outputs:
+                    output.commit()
+                if self._is_folder:
+                    self._remove_stale_files()
+        except BaseException:
+            self._abandon()
+            raise
+        self._closed = True
+
+    def _abandon(self) -> None:
+        self._closed = True
+        for output in self._outputs:
+            output.abandon()
+        if self._made_folder and os.path.isdir(self.path) and not os.listdir(self.path):
+            os.rmdir(self.path)
+
+    def __enter__(self) -> "LogWriter":
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        if kind is not None and self._atomic:
+            self._abandon()
+        else:
+            self.close()
