@@ -1,0 +1,216 @@
+"""Parquet files and Arrow streams to episodes, a batch of rows at a time."""
+
+import contextlib
+import shutil
+import tempfile
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from tfutils.errors import DataError, SpecError
+from tfutils.logging.episode import REWARD, Episode
+from tfutils.logging.formats.interface import MAX_FEATURES, Source
+from tfutils.logging.rows.arrow_writing import NO_SHAPE
+from tfutils.logging.rows.names import LABELS, Meaning, Role, fitted_shape, meanings, unmarked
+from tfutils.specs import ELEMENT_TYPES
+
+MAX_ROW_VALUES = 1 << 27
+_BATCH_VALUES = 1 << 20
+_FAULTS = (pa.ArrowException, OSError, DataError, SpecError, UnicodeError)
+_NUMBERS = {pa.from_numpy_dtype(dtype): dtype for dtype in ELEMENT_TYPES.values() if dtype.kind != "O"}
+_TEXTS = (pa.string(), pa.large_string(), pa.string_view(), pa.binary(), pa.large_binary(), pa.binary_view())
+_PANDAS_INDEX = "__index_level_"
+
+
+def read_episodes(source: Source) -> Iterator[Episode]:
+    with contextlib.ExitStack() as stack:
+        path = source.path
+        if path is None:  # the footer comes last, so a pipe must be read whole first
+            spool = stack.enter_context(tempfile.NamedTemporaryFile())
+            shutil.copyfileobj(source.file, spool)
+            spool.flush()
+            path = spool.name
+        yield from _Reader(source, stack.enter_context(pa.OSFile(path))).episodes()
+
+
+class _Reader:
+    def __init__(self, source: Source, file: Any) -> None:
+        self._source, self._file = source, file
+        self._row = self._offset = 0
+        self._meanings: dict[int, Meaning] = {}
+        self._label: tuple[object, str] = (None, "")
+        self._pieces: list[list[NDArray[Any]]] = []
+
+    def episodes(self) -> Iterator[Episode]:
+        try:
+            yield from self._stream() if self._file.read_at(1, 0) == b"\xff" else self._row_groups()
+        except _FAULTS as error:
+            self._damaged(error)
+        if self._pieces:
+            yield self._finished()
+
+    def _damaged(self, error: Exception) -> None:
+        problem = " ".join(str(error).split())
+        if not isinstance(error, DataError | SpecError):
+            problem = f"the file is cut or corrupt: {problem!r:.300}"
+        self._source.damaged(problem, self._row, self._offset, "row")
+
+    def _stream(self) -> Iterator[Episode]:
+        batches = pa.ipc.open_stream(self._file)
+        self._learn(batches.schema)
+        self._offset = self._file.tell()
+        for batch in batches:
+            batch.validate(full=True)
+            yield from self._split(batch)
+            self._offset = self._file.tell()
+
+    def _row_groups(self) -> Iterator[Episode]:
+        self._offset = self._file.size()
+        file = pq.ParquetFile(
+            self._file, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True
+        )
+        self._learn(file.schema_arrow)
+        for index in range(file.num_row_groups):
+            group = file.metadata.row_group(index)
+            chunks = [group.column(column) for column in range(group.num_columns)]
+            self._offset = min(
+                (chunk.dictionary_page_offset or chunk.data_page_offset for chunk in chunks), default=0
+            )
+            row_values = sum(chunk.num_values for chunk in chunks) // max(1, group.num_rows)
+            end = self._row + group.num_rows
+            try:
+                if row_values > MAX_ROW_VALUES:
+                    raise DataError(f"a row has {row_values} values; the limit is {MAX_ROW_VALUES}")
+                for batch in file.iter_batches(1 + _BATCH_VALUES // max(1, row_values), [index]):
+                    yield from self._split(batch)
+                if self._row != end:
+                    raise DataError(f"the footer says that this row group ends at row {end}")
+            except _FAULTS as error:
+                self._damaged(error)
+            self._row = end
+
+    def _learn(self, schema: Any) -> None:
+        if len(schema) > MAX_FEATURES:
+            raise DataError(f"there are {len(schema)} columns; the limit is {MAX_FEATURES}")
+        keys = {index: key for index, key in enumerate(schema.names) if not key.startswith(_PANDAS_INDEX)}
+        self._meanings = dict(zip(keys, meanings(keys.values(), self._source.specs), strict=True))
+        self._tensors = {index: item for index, item in self._meanings.items() if item.role not in LABELS}
+        self._fields = list(schema)
+        self._is_from_pandas = b"pandas" in (schema.metadata or {})
+
+    def _split(self, batch: Any) -> Iterator[Episode]:
+        if not batch.num_rows:
+            return
+        arrays = [self._tensor(batch.column(index), index) for index in self._tensors]
+        labels = {
+            item.role: batch.column(index) for index, item in self._meanings.items() if item.role in LABELS
+        }
+        starts = _run_starts(list(labels.values()), batch.num_rows)
+        numbers, contexts = (
+            [labels[role][at].as_py() if role in labels else "" for at in starts] for role in LABELS
+        )
+        if None in numbers:
+            raise DataError("'episode' has a null")
+        for (start, stop), number, context in zip(
+            pairwise([*starts, batch.num_rows]), numbers, contexts, strict=True
+        ):
+            label = number, unmarked(_as_text(context))
+            if self._pieces and label != self._label:
+                yield self._finished()
+            piece = [array[start:stop] for array in arrays]
+            if self._pieces:
+                self._check_shapes(piece)
+            self._label = label
+            self._pieces.append(piece)
+        self._row += batch.num_rows
+
+    def _check_shapes(self, piece: list[NDArray[Any]]) -> None:
+        for meaning, earlier, later in zip(self._tensors.values(), self._pieces[0], piece, strict=True):
+            if earlier.shape[1:] != later.shape[1:]:
+                raise DataError(f"the lists of {meaning.name!r} differ in length")
+
+    def _finished(self) -> Episode:
+        columns, rewards, reward_name = {}, None, REWARD
+        for (role, name, _), parts in zip(
+            self._tensors.values(), zip(*self._pieces, strict=True), strict=True
+        ):
+            column = (
+                parts[0].copy() if len(parts) == 1 else np.concatenate(parts)
+            )  # Arrow's memory is read-only
+            if role is Role.REWARD:
+                rewards, reward_name = column, name
+            else:
+                columns[name] = column
+        self._pieces = []
+        return Episode(columns, rewards, self._label[1], reward_name=reward_name)
+
+    def _tensor(self, array: Any, index: int) -> NDArray[Any]:
+        _, name, spec = self._meanings[index]
+        count, shape = len(array), []
+        holds_shape = pa.types.is_fixed_size_list(array.type) or self._fields[index].metadata == NO_SHAPE
+        while (
+            isinstance(array, pa.FixedSizeListArray | pa.ListArray | pa.LargeListArray)
+            and not array.null_count
+        ):
+            if isinstance(array, pa.FixedSizeListArray):
+                sizes = {array.type.list_size}
+                array = array.values.slice(
+                    array.offset * array.type.list_size, len(array) * array.type.list_size
+                )
+            else:
+                sizes = set(np.unique(np.diff(_numbers(array.offsets))).tolist())
+                array = array.flatten()
+            if len(sizes) > 1 or sizes == {0}:
+                raise DataError(f"the lists of {name!r} are empty or differ in length")
+            shape += sizes
+        values = self._elements(array, name)
+        return values.reshape(count, *(shape if holds_shape else fitted_shape(tuple(shape), spec)))
+
+    def _elements(self, array: Any, name: str) -> NDArray[Any]:
+        if isinstance(array, pa.DictionaryArray):
+            array = array.dictionary_decode()
+        if array.type == pa.float16():
+            array = array.cast(pa.float32())
+        if array.null_count and self._is_from_pandas and pa.types.is_floating(array.type):
+            array = array.fill_null(np.nan)  # pandas saves NaN as null
+        if array.null_count:
+            raise DataError(f"{name!r} has a null, and every event needs a value")
+        if array.type in _TEXTS:
+            return np.array(array.cast(pa.large_binary()).to_pylist(), object)
+        if array.type not in _NUMBERS:
+            raise DataError(
+                f"{name!r} has type {array.type}; allowed: {', '.join(ELEMENT_TYPES)}, and lists of them"
+            )
+        return _numbers(array)
+
+
+def _numbers(array: Any) -> NDArray[Any]:
+    """Read from the buffer, since `to_numpy` imports pandas wherever that is installed."""
+    dtype, data = _NUMBERS[array.type], array.buffers()[1]
+    if dtype.kind == "b":
+        bits = np.unpackbits(np.frombuffer(data, np.uint8), bitorder="little")
+        return bits[array.offset : array.offset + len(array)].view(dtype)
+    return np.frombuffer(data, dtype, len(array), array.offset * dtype.itemsize)
+
+
+def _run_starts(labels: list[Any], count: int) -> list[int]:
+    is_start = np.zeros(count, bool)
+    is_start[0] = True
+    for label in labels:
+        if label.type not in _NUMBERS or label.null_count:
+            label = label if isinstance(label, pa.DictionaryArray) else label.dictionary_encode("encode")
+            label = label.indices.fill_null(-1) if label.null_count else label.indices
+        codes = _numbers(label)
+        is_start[1:] |= codes[1:] != codes[:-1]
+    return np.flatnonzero(is_start).tolist()
+
+
+def _as_text(context: object) -> str:
+    if isinstance(context, bytes):
+        return context.decode()
+    return "" if context is None else str(context)

@@ -1,0 +1,142 @@
+"""Column names. `episode`, `context` and `reward` are reserved, in any letter case.
+
+A feature or context whose name could be taken for something else is written as `name:` and its percent-encoded
+name. Rewards that have a name of their own are in the column `reward:` and that name.
+"""
+
+import re
+from collections.abc import Iterable, Mapping
+from enum import Enum
+from typing import NamedTuple
+from urllib.parse import quote, unquote_to_bytes
+
+from tfutils.errors import DataError, LogFormatError
+from tfutils.logging.episode import REWARD, Episode
+from tfutils.specs import TensorSpec, same_but_for_ones
+
+EPISODE, CONTEXT = "episode", "context"
+_NAME_MARK, _REWARD_MARK = "name:", "reward:"
+_UNENCODED = "!#$&'()*+,/:<=>?@\\^`{|}"
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+class Role(Enum):
+    EPISODE = 0
+    CONTEXT = 1
+    FEATURE = 2
+    REWARD = 3
+
+
+LABELS = (Role.EPISODE, Role.CONTEXT)
+
+
+class Meaning(NamedTuple):
+    role: Role
+    name: str
+    spec: TensorSpec | None
+
+
+def marked(name: str, mark: str = _NAME_MARK) -> str:
+    return mark + quote(name, _UNENCODED, errors="surrogatepass")
+
+
+def unmarked(text: str, mark: str = _NAME_MARK) -> str:
+    if text[: len(mark)].lower() != mark:
+        return text
+    try:
+        return unquote_to_bytes(text[len(mark) :]).decode(errors="surrogatepass")
+    except UnicodeError:
+        raise DataError(f"{text!r:.80} is not percent-encoded UTF-8") from None
+
+
+def escaped(context: str) -> str:
+    """A context as text that is valid Unicode, and that `unmarked` gives back."""
+    is_plain = context[: len(_NAME_MARK)].lower() != _NAME_MARK and not _SURROGATE.search(context)
+    return context if is_plain else marked(context)
+
+
+def feature_key(name: str) -> str:
+    lower = name.lower()
+    is_taken = lower in (EPISODE, CONTEXT, REWARD) or lower.startswith((_NAME_MARK, _REWARD_MARK))
+    return marked(name) if is_taken else name
+
+
+def reward_key(name: str) -> str:
+    return REWARD if name == REWARD else marked(name, _REWARD_MARK)
+
+
+def meanings(keys: Iterable[str], specs: Mapping[str, TensorSpec]) -> list[Meaning]:
+    """What each column of a file is. A spec also serves a name that differs only in letter case."""
+    keys = list(keys)
+    named = [_role_and_name(key) for key in keys]
+    taken = {name for role, name in named if role not in LABELS}
+    unused: dict[str, list[str]] = {}
+    for name in specs.keys() - taken:
+        unused.setdefault(name.lower(), []).append(name)
+    found: dict[tuple[Role, str], Meaning] = {}
+    for key, (role, name) in zip(keys, named, strict=True):
+        if name not in taken or name not in specs:
+            matches = unused.get(name.lower(), [])
+            if len(matches) > 1 and key not in matches:
+                raise DataError(f"the column {key!r:.80} could be any of {sorted(matches)}")
+            if matches:
+                name = key if key in matches else matches[0]
+                role = Role.REWARD if role is Role.REWARD else Role.FEATURE
+        if not name or _SURROGATE.search(name):
+            raise DataError(f"{key!r:.80} cannot be the name of a column")
+        spec = None if role in LABELS else specs.get(name)
+        identity = (role, name if role is Role.FEATURE else role.name.lower())
+        if identity in found:
+            raise DataError(f"there are two columns for {identity[1]!r:.80}")
+        found[identity] = Meaning(role, name, spec)
+    return list(found.values())
+
+
+def fitted_shape(shape: tuple[int, ...], spec: TensorSpec | None) -> tuple[int, ...]:
+    """The shape of a column that a file gives in `shape`. A bare number is one element, as in LLVM."""
+    if spec is None:
+        return shape or (1,)
+    if not (same_but_for_ones(shape, spec.shape) or same_but_for_ones(shape, (spec.element_count,))):
+        raise DataError(f"{spec.name!r} has shape {list(shape)}, but its spec has {list(spec.shape)}")
+    return spec.shape
+
+
+class FixedColumns:
+    """The columns of a file that has one set of them: those of its first episode."""
+
+    def __init__(self, first: Episode, format_name: str, *, same_types: bool) -> None:
+        self._format_name, self._same_types = format_name, same_types
+        self._record_dtype, self._reward_spec = first.record_dtype, first.reward_spec
+        self._expected = self._described(first)
+
+    def arranged(self, episode: Episode) -> Episode:
+        """The episode with its columns in the file's order, or a refusal."""
+        if episode.record_dtype == self._record_dtype and episode.reward_spec == self._reward_spec:
+            return episode
+        given = self._described(episode)
+        for key in self._expected | given:
+            here, first = given.get(key, "absent"), self._expected.get(key, "absent")
+            if here != first:
+                raise LogFormatError(
+                    f"{key!r} is {here}, but {first} in the first episode, and a {self._format_name} file "
+                    "has one set of columns; write a FOLDER/ or JSON Lines"
+                )
+        return episode.select(self._record_dtype.names or ())
+
+    def _described(self, episode: Episode) -> dict[str, str]:
+        specs = {feature_key(spec.name): spec for spec in episode.specs}
+        if episode.reward_spec:
+            specs[reward_key(episode.reward_name)] = episode.reward_spec
+        return {
+            key: f"{spec.type_name if self._same_types else 'of shape'} {list(spec.shape or (1,))}"
+            for key, spec in specs.items()
+        }
+
+
+def _role_and_name(key: str) -> tuple[Role, str]:
+    lower = key.lower()
+    if lower in (EPISODE, CONTEXT, REWARD):
+        return Role[lower.upper()], lower
+    if lower.startswith(_REWARD_MARK):
+        return Role.REWARD, unmarked(key, _REWARD_MARK)
+    return Role.FEATURE, unmarked(key)
