@@ -48,7 +48,7 @@ def test_output_specs_come_from_a_folder_or_a_file_and_open_with_the_decision(sa
     assert (
         load_output_specs(path.parent) == load_output_specs(str(path)) == [DECISION, LoggedFeatureSpec(DEPTH)]
     )
-    with pytest.raises(SpecError, match="entry 0.*'décision'; allowed: 'depth'"):
+    with pytest.raises(SpecError, match=r"entry 0.*'décision'; allowed: 'depth'"):
         load_output_specs(path, decision_name="depth")
     with pytest.raises(SpecError, match="no entries"):
         load_output_specs(saved([]))

@@ -35,7 +35,7 @@ class Moments:
         weights = finite if repeats is None else finite * repeats.reshape(values.shape)
         count = weights.sum(axis=0)
         weights = weights / np.maximum(count, 1)
-        # Scaling keeps squares in range. Measuring from one of the values gives a constant a std of exactly 0.
+        # Scaling keeps squares in range. Measuring from one of the values makes a constant's std exactly 0.
         values = np.where(finite, values, 0)
         exponent = np.frexp(np.abs(values).max(axis=0))[1]
         values = np.ldexp(values, -exponent)

@@ -104,7 +104,7 @@ class Summary:
         return self._settled()._sketch.quantiles(wanted)
 
     def buckets(self, count: int = BUCKET_COUNT) -> NDArray[np.float64]:
-        """What ml-compiler-opt keeps in a `.buckets` file: evenly spaced quantiles, from least to greatest."""
+        """What ml-compiler-opt keeps in a `.buckets` file: evenly spaced quantiles, from 0 to 1."""
         return self.quantiles(np.linspace(0, 1, count))
 
     def tally(self) -> Tally:

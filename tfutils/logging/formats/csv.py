@@ -17,12 +17,15 @@ from numpy.typing import NDArray
 from tfutils.errors import DataError, LogFormatError
 from tfutils.logging.episode import Episode
 from tfutils.logging.formats.interface import MAX_LINE_BYTES, FormatWriter, Source
-from tfutils.logging.rows import scan_kernels as scan
+from tfutils.logging.rows import cell_kernels as scan
+from tfutils.logging.rows.blocks import as_utf8, utf8
+from tfutils.logging.rows.column_types import Cells
 from tfutils.logging.rows.csv_header import Header, Tensor, element_names, find_header, split_row, tensors_of
-from tfutils.logging.rows.layout import Cells, Layout, Table
+from tfutils.logging.rows.csv_kernel import scan_csv
+from tfutils.logging.rows.layout import Layout, Table
 from tfutils.logging.rows.names import FixedColumns, Role, escaped, feature_key, marked, reward_key
 from tfutils.logging.rows.printing import RowPrinter, printed_specs
-from tfutils.logging.rows.scanning import RowReader, as_utf8, utf8
+from tfutils.logging.rows.scanning import RowReader
 
 # A spreadsheet leaves a cell alone if it starts like a word or a path, has nothing that another locale splits
 # cells at, and is not a truth value or a date. The words are also those that pandas reads as missing.
@@ -64,12 +67,10 @@ class _Grammar:
             if header is None and re.fullmatch(rb"[\s,;]*", text):
                 return len(text)
             if header is None or is_cut:
-                raise DataError(
-                    "there is no whole header row; the file may be cut, or have an unclosed quote"
-                )
+                raise DataError("there is no whole header row")
             self._header, self._tensors, start = header, tensors_of(header), header.end
         elif is_cut and text.endswith(b",\n") and self._text.endswith(b'"\n'):
-            raise DataError("the file is cut: its last row ends with a comma")
+            raise DataError("the context is missing")
         self._text = text
         self._decimal_mark = self._decimal_mark or self._mark_in(text)
         fallback = b"" if self._header.delimiter == ";" else b"."
@@ -123,7 +124,7 @@ class _Grammar:
 
     def scan(self, table: Table, start: int, room: int, report: NDArray[np.int64]) -> int:
         text, entries, delimiter = self._scanned, table.entries, ord(self._header.delimiter)
-        return scan.scan_csv(text, start, len(text), entries, len(entries), room, report, delimiter)
+        return scan_csv(text, start, len(text), entries, len(entries), room, report, delimiter)
 
     def cell_at(self, start: int) -> str:
         cells, _ = split_row(self._text, start, self._header.delimiter)

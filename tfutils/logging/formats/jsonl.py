@@ -17,14 +17,17 @@ from tfutils.errors import DataError
 from tfutils.jit.kernels import address_of
 from tfutils.logging.episode import Episode
 from tfutils.logging.formats.interface import FormatWriter, Source
-from tfutils.logging.rows import scan_kernels as scan
-from tfutils.logging.rows.layout import Cells, Layout, Table, bracketed
+from tfutils.logging.rows import cell_kernels as scan
+from tfutils.logging.rows.blocks import as_utf8, line_at, utf8
+from tfutils.logging.rows.column_types import Cells
+from tfutils.logging.rows.json_kernel import ELEMENT, scan_json_lines
+from tfutils.logging.rows.layout import Layout, Table, bracketed
 from tfutils.logging.rows.names import Role, escaped, feature_key, reward_key
 from tfutils.logging.rows.printing import RowPrinter, printed_specs
-from tfutils.logging.rows.scanning import RowReader, as_utf8, line_at, utf8
+from tfutils.logging.rows.scanning import RowReader
 from tfutils.specs.tensor_spec import MAX_RANK
 
-_ELEMENT = bytes([scan.ELEMENT])
+_ELEMENT = bytes([ELEMENT])
 _STRING = re.compile(rb'("[^"\\]*(?:\\.[^"\\]*)*")(\s*:)?')
 _SCALAR = re.compile(rb'"[^"\r\n]*"?|[^,\]}\r\n]*')
 
@@ -78,7 +81,7 @@ class _Grammar:
 
     def scan(self, table: Table, start: int, room: int, report: NDArray[np.int64]) -> int:
         text, entries = self._text, table.entries
-        return scan.scan_json_lines(text, start, len(text), entries, len(entries), room, report)
+        return scan_json_lines(text, start, len(text), entries, len(entries), room, report)
 
     def cell_at(self, start: int) -> str:
         return next(_SCALAR.finditer(self._text, start))[0].decode(errors="replace").strip('"')

@@ -8,8 +8,10 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from tfutils.errors import DataError
-from tfutils.logging.rows.layout import MAX_CELLS, is_number
-from tfutils.logging.rows.scanning import LINE, UnclosedQuoteError, utf8
+from tfutils.logging.rows.blocks import LINE, utf8
+from tfutils.logging.rows.column_types import is_number
+from tfutils.logging.rows.layout import MAX_CELLS
+from tfutils.logging.rows.scanning import UnclosedQuoteError
 
 _DELIMITERS = ",;\t|"
 _SAMPLED_ROWS = 40
@@ -35,7 +37,7 @@ class Tensor(NamedTuple):
 
 
 def split_row(text: bytes, start: int, delimiter: str) -> tuple[list[str], int]:
-    """The cells of the row that starts here, in Latin-1 and without empty ones at the end; and the row's end."""
+    """The row that starts here, in Latin-1 and without empty cells at its end; and where it ends."""
     end = start
 
     def lines() -> Iterator[str]:

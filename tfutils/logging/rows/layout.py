@@ -1,7 +1,5 @@
 """The columns of a run of rows, their types, and the memory that a kernel reads such rows into."""
 
-import math
-import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -9,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfutils.jit.kernels import address_of
-from tfutils.logging.rows import scan_kernels as scan
+from tfutils.logging.rows import cell_kernels as scan
 from tfutils.logging.rows.names import LABELS, Role
 from tfutils.specs import TensorSpec, record_dtype
 
@@ -17,17 +15,6 @@ MAX_CELLS = 1 << 18
 STRING = np.dtype(object)
 _SCRATCH_BYTES = 1 << 21
 _SPAN = np.dtype(np.int64)
-_GUESSES = [np.dtype(name) for name in ("bool", "int64", "uint64", "float64")]  # each wider than the last
-_INTEGER = re.compile(r"[-+]?0*[0-9]{1,20}")
-_FLOAT = re.compile(r"[-+]?(([0-9]+(\.[0-9]*)?|\.[0-9]+)(e[-+]?[0-9]+)?|nan|inf|infinity)", re.IGNORECASE)
-
-
-class Cells(NamedTuple):
-    """One column of one row, as the file has it."""
-
-    key: str
-    shape: tuple[int, ...]
-    texts: Sequence[str | None]  # None is JSON's null
 
 
 class Field(NamedTuple):
@@ -48,24 +35,6 @@ class Table(NamedTuple):
     entries: NDArray[np.uint64]
     field_indices: Sequence[int]  # of each entry
     texts: bytes = b""  # what the entries point into
-
-
-def is_number(text: str) -> bool:
-    return _FLOAT.fullmatch(text.strip()) is not None
-
-
-def guessed_type(texts: Sequence[str | None], earlier: np.dtype[Any] | None) -> np.dtype[Any]:
-    """The narrowest of bool, int64, uint64 and double that holds these numbers and those before them."""
-    width = 0 if earlier is None else _GUESSES.index(earlier)
-    has_negatives = False
-    for text in {text.strip() for text in texts if text}:
-        if _INTEGER.fullmatch(text):
-            value = int(text.lstrip("+-").lstrip("0") or 0) * (-1 if text[0] == "-" else 1)
-            width = max(width, 1 if -(2**63) <= value < 2**63 else 2 if 0 < value < 2**64 else 3)
-            has_negatives |= value < 0
-        elif is_number(text):
-            width = 3
-    return _GUESSES[3 if width == 2 and has_negatives else width]
 
 
 class Layout:
@@ -121,10 +90,6 @@ def bracketed(shape: Sequence[int], element: bytes) -> bytes:
     for size in reversed(shape):
         element = b"[" + b",".join([element] * size) + b"]"
     return element
-
-
-def cell_count(row: Sequence[Cells]) -> int:
-    return sum(math.prod(cells.shape) for cells in row)
 
 
 def _kind_and_limits(dtype: np.dtype[Any]) -> tuple[int, int, int]:

@@ -1,7 +1,7 @@
 """Column names. `episode`, `context` and `reward` are reserved, in any letter case.
 
-A feature or context whose name could be taken for something else is written as `name:` and its percent-encoded
-name. Rewards that have a name of their own are in the column `reward:` and that name.
+A feature or context whose name could be taken for something else is written as `name:NAME`, percent-encoded.
+Rewards that have a name of their own are in the column `reward:NAME`.
 """
 
 import re

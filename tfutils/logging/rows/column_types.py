@@ -1,0 +1,93 @@
+"""What a row's columns are: by their specs, or else by a guess that widens as more values are seen."""
+
+import math
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tfutils.errors import DataError
+from tfutils.logging.formats.interface import MAX_FEATURES
+from tfutils.logging.rows.layout import MAX_CELLS, STRING, Field
+from tfutils.logging.rows.names import LABELS, Role, fitted_shape, meanings
+from tfutils.specs import TensorSpec
+
+_GUESSES = [np.dtype(name) for name in ("bool", "int64", "uint64", "float64")]  # each wider than the last
+_INTEGER = re.compile(r"[-+]?0*[0-9]{1,20}")
+_FLOAT = re.compile(r"[-+]?(([0-9]+(\.[0-9]*)?|\.[0-9]+)(e[-+]?[0-9]+)?|nan|inf|infinity)", re.IGNORECASE)
+_LIKE_A_NUMBER = re.compile(r"\W*(\d|(nan|inf|infinity|true|false)\s*$)", re.IGNORECASE)
+
+
+class Cells(NamedTuple):
+    """One column of one row, as the file has it."""
+
+    key: str
+    shape: tuple[int, ...]
+    texts: Sequence[str | None]  # None is JSON's null
+
+
+class ColumnTypes:
+    def __init__(self, specs: Mapping[str, TensorSpec]) -> None:
+        self._specs = specs
+        self._guesses: dict[tuple[Role, str, tuple[int, ...]], np.dtype[Any]] = {}
+
+    def fields(self, row: list[Cells], rows_below: Iterator[list[Cells]]) -> list[Field]:
+        """`rows_below` tell a column of remarks from a column of numbers whose first cell is bad."""
+        if len(row) > MAX_FEATURES or sum(math.prod(cells.shape) for cells in row) > MAX_CELLS + 2:
+            raise DataError(f"a row may have at most {MAX_FEATURES} features and {MAX_CELLS} numbers")
+        fields = []
+        numeric_below: set[str] = set()
+        for (role, name, spec), cells in zip(
+            meanings([cells.key for cells in row], self._specs), row, strict=True
+        ):
+            if role in LABELS:
+                if cells.shape:
+                    raise DataError(f"{cells.key!r} tells episodes apart; a feature would be 'name:{name}'")
+                fields.append(Field(role, TensorSpec(name, STRING, ()), is_guessed=False))
+                continue
+            shape = fitted_shape(cells.shape, spec)
+            if spec:
+                if role is Role.REWARD and spec.dtype == STRING:
+                    raise DataError(f"{name!r} is the reward, so it cannot be a string")
+                fields.append(Field(role, spec, is_guessed=False))
+                continue
+            dtype = self._guesses.get((role, name, shape))
+            if dtype is None and role is Role.FEATURE and not _looks_numeric(cells):
+                numeric_below.update(
+                    item.key for below in rows_below for item in below if _looks_numeric(item)
+                )
+                dtype = None if cells.key in numeric_below else STRING
+            if dtype is None or dtype != STRING:
+                dtype = _guessed_type(cells.texts, dtype)
+            fields.append(Field(role, TensorSpec(name, dtype, shape), is_guessed=True))
+        return fields
+
+    def accept(self, fields: list[Field]) -> None:
+        """Later guesses will be at least as wide as these."""
+        self._guesses |= {field.identity: field.spec.dtype for field in fields if field.is_guessed}
+
+    def have_outgrown(self, fields: list[Field]) -> bool:
+        return any(field.is_guessed and field.spec.dtype != self._guesses[field.identity] for field in fields)
+
+
+def is_number(text: str) -> bool:
+    return _FLOAT.fullmatch(text.strip()) is not None
+
+
+def _guessed_type(texts: Sequence[str | None], earlier: np.dtype[Any] | None) -> np.dtype[Any]:
+    """The narrowest of bool, int64, uint64 and double that holds these numbers and those before them."""
+    width = 0 if earlier is None else _GUESSES.index(earlier)
+    has_negatives = False
+    for text in {text.strip() for text in texts if text}:
+        if _INTEGER.fullmatch(text):
+            value = int(text.lstrip("+-").lstrip("0") or 0) * (-1 if text[0] == "-" else 1)
+            width = max(width, 1 if -(2**63) <= value < 2**63 else 2 if 0 < value < 2**64 else 3)
+            has_negatives |= value < 0
+        elif is_number(text):
+            width = 3
+    return _GUESSES[3 if width == 2 and has_negatives else width]
+
+
+def _looks_numeric(cells: Cells) -> bool:
+    return any(text is None or _LIKE_A_NUMBER.match(text) for text in cells.texts)
