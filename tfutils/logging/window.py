@@ -1,6 +1,7 @@
 """A sliding view of a stream, for kernels to work on."""
 
 import re
+import sys
 from typing import Any, BinaryIO
 
 from tfutils.jit.kernels import address_of
@@ -45,13 +46,20 @@ class Window:
             self.end += count
         return self.end - self.start
 
-    def peek_line(self, limit: int) -> bytearray:
-        """Up to and with the next newline; without one if the stream ends or `limit` bytes come first."""
-        while (newline := self.data.find(b"\n", self.start, self.end)) < 0:
+    def find(self, needle: bytes, limit: int = sys.maxsize) -> int:
+        """Reads on, and counts the bytes before the needle, the stream's end or about `limit`."""
+        searched = 0
+        while (found := self.data.find(needle, self.start + searched, self.end)) < 0:
             available = self.end - self.start
             if available >= limit or self.fill(available + 1) == available:
-                return self.data[self.start : self.end]
-        return self.data[self.start : newline + 1]
+                return available
+            searched = max(0, available - len(needle))
+        return found - self.start
+
+    def peek_line(self, limit: int) -> bytearray:
+        """Up to and with the next newline; without one if the stream ends or `limit` bytes come first."""
+        size = self.find(b"\n", limit)
+        return self.data[self.start : min(self.start + size + 1, self.end)]
 
     def skip_to(self, pattern: re.Pattern[bytes], longest: int) -> None:
         """Moves to the next match, which is at most `longest` bytes, or to the end of the stream."""

@@ -87,6 +87,8 @@ class LogWriter:
         target = sys.stdout.buffer if self.path == "-" else self.path
         self._outputs.append(OutputFile(target, atomic=self._atomic, gzip=self._gzip))
         self._writer = self._writer_class(self._outputs[0].file)
+        if not self._atomic and not self._gzip and self.path != "-" and os.path.isfile(self.path):
+            self._writer.live_path = os.path.abspath(self.path)
 
     def write(self, episode: Episode) -> None:
         """Adds an episode. One that is refused leaves the log as it was."""
@@ -106,7 +108,7 @@ class LogWriter:
             if self._writer is None:
                 self._write_own_file(episode)
             else:
-                self._separate()
+                self._check_room()
                 self._writer.write(episode)
         except (LogFormatError, DataError) as error:
             context = f" ({episode.context!r:.80})" if episode.context else ""
@@ -117,14 +119,13 @@ class LogWriter:
         self.episodes += 1
         self.events += len(episode)
 
-    def _separate(self) -> None:
-        if self.episodes and self._writer_class.holds_one_episode:
-            if self.path != "-" or self._writer_class.stream_separator is None:
-                raise LogFormatError(
-                    f"a {self._extension} file holds one SequenceExample, and there are several episodes; "
-                    "write to a FOLDER/ for a file each, or to a .tfrecord"
-                )
-            self._outputs[0].file.write(self._writer_class.stream_separator)
+    def _check_room(self) -> None:
+        kind = self._writer_class
+        if self.episodes and kind.holds_one_episode and not (self.path == "-" and kind.streams_several):
+            raise LogFormatError(
+                f"a {self._extension} file holds one SequenceExample, and there are several episodes; "
+                "write to a FOLDER/ for a file each, or to a .tfrecord"
+            )
 
     def _write_own_file(self, episode: Episode) -> None:
         path = os.path.join(self.path, f"episode-{self.episodes:06}{self._extension}")

@@ -49,7 +49,9 @@ class FormatWriter:
 
     holds_foreign: ClassVar[bool] = False
     holds_one_episode: ClassVar[bool] = False
-    stream_separator: ClassVar[bytes | None] = None  # lets such a format put several on standard output
+    streams_several: ClassVar[bool] = False  # even so, on standard output
+
+    live_path: str | None = None  # set if others may read this plain file before it is finished
 
     def __init__(self, file: BinaryIO) -> None:
         self.file = file

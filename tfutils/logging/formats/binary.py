@@ -1,0 +1,49 @@
+"""One serialized SequenceExample, as the inliner of LLVM 13 to 15 writes it."""
+
+from collections.abc import Iterator
+
+from tfutils.errors import LogFormatError
+from tfutils.logging.episode import Episode
+from tfutils.logging.example.decoder import PLAIN_EXAMPLE, Decoder, position_of
+from tfutils.logging.example.encoder import Encoder
+from tfutils.logging.example.wire import FIRST, SECOND, split_header
+from tfutils.logging.formats.interface import MAX_EXAMPLE_BYTES, FormatWriter, Source
+from tfutils.logging.window import Window
+
+
+def sniff(head: bytes) -> bool:
+    """Whether it opens as a message of maps does: a part, an entry, a key and a value, nested exactly."""
+    part, start, part_end = split_header(head, 0)
+    if part == FIRST and start == part_end:
+        part, start, part_end = split_header(head, start)
+    if part == SECOND and start == part_end == len(head):
+        return True
+    entry, start, entry_end = split_header(head, start)
+    key, _, key_end = split_header(head, start)
+    value, _, value_end = split_header(head, key_end)
+    return (
+        part in (FIRST, SECOND)
+        and (entry, key, value) == (FIRST, FIRST, SECOND)
+        and value_end == entry_end <= part_end
+    )
+
+
+def read(source: Source) -> Iterator[Episode]:
+    window, decoder = Window(source.file), Decoder(source.specs)
+    size = window.fill(MAX_EXAMPLE_BYTES + 1)
+    try:
+        episode = decoder.decode(window.view[:size])
+        if episode is not None and not decoder.saw_lists:
+            raise LogFormatError(PLAIN_EXAMPLE)
+    except LogFormatError as error:
+        raise source.error(str(error), 0, position_of(error)) from None
+    if episode is not None:
+        yield episode
+
+
+class Writer(FormatWriter):
+    holds_foreign = True
+    holds_one_episode = True
+
+    def write(self, episode: Episode) -> None:
+        self.file.write(Encoder(described=True).encode(episode))

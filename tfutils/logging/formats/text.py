@@ -1,0 +1,101 @@
+"""A SequenceExample as a text proto. We write LLVM 12's layout, and read any.
+
+Comments at the top say what the message cannot: `# context: "NAME"`, and `# reward: "NAME"` (or `null`) if
+the reward is not the list called reward. On a stream, a `---` line parts episodes; protobuf's parsers reject
+it, where they would silently merge the messages.
+"""
+
+import codecs
+import json
+import re
+from collections.abc import Iterator
+from typing import Any, BinaryIO
+
+from tfutils.errors import LogFormatError
+from tfutils.logging.episode import REWARD, Episode
+from tfutils.logging.example.decoder import PLAIN_EXAMPLE, Decoder, position_of
+from tfutils.logging.example.encoder import Encoder
+from tfutils.logging.example.notes import reward_role
+from tfutils.logging.example.text_parser import TextParser
+from tfutils.logging.example.text_printer import TextPrinter
+from tfutils.logging.formats.interface import FormatWriter, Source
+from tfutils.logging.window import Window
+
+_PREAMBLE = re.compile(rb"(?:\s*#[^\n]*\n)*\s*")
+_OPENING = re.compile(rb"(context|feature_lists|features)\s*(:\s*)?[{<#]")
+_COMMENT = re.compile(rb'^# (context|reward): (".*"|null)\r?$', re.MULTILINE)
+_SEPARATOR = b"\n---"
+
+
+def sniff(head: bytes) -> bool:
+    return _opening(head.removeprefix(codecs.BOM_UTF8))[1] is not None
+
+
+def _opening(text: bytes | memoryview) -> tuple[bytes, bytes | None]:
+    """The comments at the top, and the name of the first field."""
+    preamble: Any = _PREAMBLE.match(text)
+    opening = _OPENING.match(text, preamble.end())
+    return preamble[0], opening and opening[1]
+
+
+def read(source: Source) -> Iterator[Episode]:
+    window, parser, decoder = Window(source.file), TextParser(), Decoder(source.specs)
+    if window.fill(3) and window.data.startswith(codecs.BOM_UTF8):
+        window.start += len(codecs.BOM_UTF8)
+    record = 0
+    while window.fill(1):
+        size = window.find(_SEPARATOR)
+        text = window.view[window.start : window.start + size]
+        try:
+            episode = _parse(text, parser, decoder)
+        except LogFormatError as error:
+            episode = None
+            source.damaged(str(error), record, window.offset + position_of(error))
+        if episode is not None:
+            yield episode
+        window.start = min(window.start + size + len(_SEPARATOR), window.end)
+        record += 1
+
+
+def _parse(text: memoryview, parser: TextParser, decoder: Decoder) -> Episode | None:
+    comments, first_field = _opening(text)
+    if first_field == b"features":
+        raise LogFormatError(PLAIN_EXAMPLE)
+    notes: dict[bytes, Any] = {}
+    for key, value in _COMMENT.findall(comments):
+        try:
+            notes[key] = json.loads(value.decode())
+        except ValueError:
+            raise LogFormatError(
+                f"the comment's {key.decode()} is not a JSON string: {value[:80]!r}"
+            ) from None
+    message, doubles, overflows = parser.parse(text)
+    context, reward = notes.get(b"context") or "", notes.get(b"reward", REWARD)
+    episode = decoder.decode(message, context=context, reward=reward, doubles=doubles)
+    if episode is not None and overflows:
+        decoder.check_float_range(episode, doubles)
+    return episode
+
+
+def _comment(key: str, value: str | None) -> bytes:
+    return f"# {key}: {json.dumps(value, ensure_ascii=False)}\n".encode(errors="backslashreplace")
+
+
+class Writer(FormatWriter):
+    holds_foreign = True
+    holds_one_episode = True
+    streams_several = True
+
+    def __init__(self, file: BinaryIO) -> None:
+        super().__init__(file)
+        self._encoder, self._printer = Encoder(for_text=True), TextPrinter()
+        self._separator = b""
+
+    def write(self, episode: Episode) -> None:
+        text = self._printer.print(self._encoder.encode(episode))
+        top = self._separator + (_comment("context", episode.context) if episode.context else b"")
+        if (reward := reward_role(episode.keys(), episode.reward_spec)) != REWARD:
+            top += _comment("reward", reward)
+        self.file.write(top)
+        self.file.write(text)
+        self._separator = b"---\n"
