@@ -29,7 +29,7 @@ th, td { padding: .2rem .6rem; border-bottom: 1px solid #dde2e8; text-align: rig
 th.text, td.text { text-align: left; white-space: normal; min-width: 5rem; }
 tbody tr:hover { background: #f3f6f9; }
 figure { display: inline-block; vertical-align: top; margin: .5rem 1rem .5rem 0; max-width: 100%; }
-figcaption { font-weight: 600; width: 0; min-width: 100%; }
+figcaption { font-size: 13px; font-weight: 600; width: 0; min-width: 100%; }
 svg { max-width: 100%; height: auto; }
 </style>
 </head>

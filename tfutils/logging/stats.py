@@ -3,16 +3,14 @@
 import math
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from tfutils.errors import DataError
 from tfutils.logging.distribution import Moments, QuantileSketch, Tally
-
-if TYPE_CHECKING:
-    from tfutils.logging.episode import Episode
+from tfutils.logging.episode import REWARD, Episode
 
 __all__ = ["BUCKET_COUNT", "LogSummary", "Moments", "Summary", "summarize"]
 
@@ -139,11 +137,13 @@ class LogSummary:
     features: dict[str, Summary] = field(default_factory=dict)
     rewards: Summary = field(default_factory=Summary)
     episode_lengths: Summary = field(default_factory=Summary)
+    reward_name: str = REWARD
+    passed_over: set[str] = field(default_factory=set)  # strings, and the foreign parts of SequenceExamples
     episodes: int = 0
     events: int = 0
 
 
-def summarize(episodes: Iterable["Episode"], names: Collection[str] | None = None) -> LogSummary:
+def summarize(episodes: Iterable[Episode], names: Collection[str] | None = None) -> LogSummary:
     """Reads the episodes once. With `names`, other features are passed over."""
     summary = LogSummary()
     for episode in episodes:
@@ -151,12 +151,17 @@ def summarize(episodes: Iterable["Episode"], names: Collection[str] | None = Non
         summary.events += len(episode)
         summary.episode_lengths.add(len(episode))
         for name, column in episode.columns.items():
-            if (names is None or name in names) and column.dtype.kind != "O":
+            if column.dtype.kind == "O":
+                summary.passed_over.add(name)
+            elif names is None or name in names:
                 if name not in summary.features:
                     summary.features[name] = Summary()
                 summary.features[name].add(column)
         if episode.rewards is not None:
             summary.rewards.add(episode.rewards)
+            summary.reward_name = episode.reward_name
+        if episode.foreign:
+            summary.passed_over.update(episode.foreign.names)
     return summary
 
 
