@@ -3,5 +3,6 @@
 from tfutils.model.evaluator import ModelEvaluator
 from tfutils.model.inputs import Inputs
 from tfutils.model.result import Result
+from tfutils.model.validation import ValidationError, validate_model
 
-__all__ = ["Inputs", "ModelEvaluator", "Result"]
+__all__ = ["Inputs", "ModelEvaluator", "Result", "ValidationError", "validate_model"]

@@ -13,7 +13,7 @@ from tfutils.specs import checked_column, checked_elements
 
 
 def input_columns(inputs: Inputs, given: Any) -> tuple[dict[str, NDArray[Any]], int]:
-    """The columns of the needed inputs, by name, and the number of events."""
+    """The columns of the inputs that are not unused, by name, and the number of events."""
     if isinstance(given, np.ndarray) and given.dtype.names:
         given = {name: given[name] for name in given.dtype.names}
     if not hasattr(given, "keys"):
@@ -31,6 +31,8 @@ def input_columns(inputs: Inputs, given: Any) -> tuple[dict[str, NDArray[Any]], 
     for name, other in others:
         if other != count:
             raise DataError(f"{name!r} has {other} events, but {first!r} has {count}")
+    for name in inputs.reserved:
+        columns[name] = np.broadcast_to(inputs[name], (count, *inputs[name].shape))
     return columns, count
 
 

@@ -28,6 +28,8 @@ def inline_functions(graph_def: Any, kept_ops: Iterable[str]) -> Any:
             node.ClearField("device")
             for hint in ("_lower_using_switch_merge", "_XlaMustCompile", "_class"):
                 node.attr.pop(hint, None)
+            if node.op == "Placeholder" and "shape" not in node.attr:  # saving drops it; Grappler wants it
+                node.attr["shape"].shape.unknown_rank = True
     meta_graph.collection_def["train_op"].node_list.value.extend(kept_ops)
     config = tf.compat.v1.ConfigProto()
     config.graph_options.rewrite_options.optimizers.append("function")
@@ -83,10 +85,10 @@ class FlatGraph:
 
     def op_types(self, op: Any) -> set[str]:
         """The op's type, and the types inside the functions that it calls."""
-        nodes = postorder([op.node_def] if self._calls_functions(op) else [], self._called_nodes, key=id)
+        nodes = postorder([op.node_def] if self.calls_functions(op) else [], self._called_nodes, key=id)
         return {op.type, *(node.op for node in nodes)}
 
-    def _calls_functions(self, op: Any) -> bool:
+    def calls_functions(self, op: Any) -> bool:
         return op.type in self._functions or any("func" in attribute.type for attribute in op.op_def.attr)
 
     def _called_nodes(self, node: Any) -> Iterator[Any]:

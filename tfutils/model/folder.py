@@ -33,13 +33,17 @@ def model_folder(path: str | os.PathLike[str]) -> Path:
     raise ModelError(f"{given} is not a SavedModel: that is a folder with {' or '.join(_GRAPH_FILES)}")
 
 
-def content_digest(folder: Path) -> str:
-    """A hash of every file that decides the model's answers."""
+def model_files(folder: Path) -> list[Path]:
+    """Every file that decides the model's answers."""
     files = [folder / name for name in (*_GRAPH_FILES, OUTPUT_SPEC_FILE)]
     files += sorted((folder / "variables").glob("*")) + sorted((folder / "assets").rglob("*"))
+    return [file for file in files if file.is_file()]
+
+
+def content_digest(folder: Path) -> str:
     digest = hashlib.sha256()
     try:
-        for file in filter(Path.is_file, files):
+        for file in model_files(folder):
             digest.update(os.fsencode(f"{file.relative_to(folder)}\0{file.stat().st_size}\0"))
             digest.update(file.read_bytes())
     except OSError as error:

@@ -18,6 +18,7 @@ class Inputs:
     def __init__(self, ports: Sequence[Port]) -> None:
         self._ports = ports
         self._positions = positions_of(ports)
+        self.reserved = [port.name for port in ports if port.role == "reserved"]
         self._spellings: list[list[str]] = [[] for _ in ports]
         for key, index in self._positions.items():
             if isinstance(key, str):

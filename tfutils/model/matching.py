@@ -39,14 +39,14 @@ def match(request: Request) -> MatchedModel:
     output_specs, origin = request.output_specs, "output spec"
     if output_specs is None and (output_specs := _saved_output_specs(model, request.signature)):
         origin = f"{OUTPUT_SPEC_FILE} entry"
-    description = ModelDescription(model, _signature(model, request, output_specs))
+    description = ModelDescription(model, signature_for(model, request, output_specs))
     featurizer_graph = b""
     if request.template is not None:
         featurizer_graph = fuse(description, request.featurizer, request.template)
         description = ModelDescription(model, description.signature)
 
-    inputs = _Side(description, "input", "input spec").ports(request.input_specs)
-    output_side = _Side(description, "output", origin)
+    inputs = Side(description, "input", "input spec").ports(request.input_specs)
+    output_side = Side(description, "output", origin)
     outputs = output_side.ports(output_specs)
     if not outputs:
         raise ModelError(f"{model.folder}: there are no outputs to evaluate")
@@ -82,7 +82,7 @@ def _signatures_giving(model: SavedModel, output: LoggedFeatureSpec) -> list[str
     ]
 
 
-def _signature(
+def signature_for(
     model: SavedModel, request: Request, outputs: Sequence[LoggedFeatureSpec] | None
 ) -> str | None:
     if request.signature is None and outputs:
@@ -117,7 +117,7 @@ def _with_roles(description: ModelDescription, inputs: list[Port], fetched: list
     return tuple(replace(port, role=role(port)) for port in inputs)
 
 
-class _Side:
+class Side:
     """The inputs, or the outputs, of the chosen signature."""
 
     def __init__(self, description: ModelDescription, kind: str, origin: str) -> None:

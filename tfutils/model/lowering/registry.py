@@ -1,0 +1,79 @@
+"""What a lowering is given, and how it is found."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import numpy as np
+
+from tfutils.errors import UnsupportedModelError
+from tfutils.native import ops
+from tfutils.native.draws import Draws
+from tfutils.native.graph import Constant, Node
+
+Lowering = Callable[..., Any]
+Function = TypeVar("Function", bound=Lowering)
+LOWERINGS: dict[str, Lowering] = {}
+
+
+def lowers(*op_types: str) -> Callable[[Function], Function]:
+    """Registers `function(op, *inputs)`, which returns the op's output or a list of them."""
+
+    def register(function: Function) -> Function:
+        LOWERINGS.update(dict.fromkeys(op_types, function))
+        return function
+
+    return register
+
+
+@dataclass
+class Checks:
+    """What must hold for an event, in the order that TensorFlow would find it broken."""
+
+    conditions: list[Node] = field(default_factory=list)
+    messages: list[str] = field(default_factory=list)
+
+    def status(self) -> Node:
+        status = ops.as_node(0, np.int32)
+        for number, holds in reversed(list(enumerate(self.conditions, 1))):
+            status = ops.select(holds, status, number)
+        return status
+
+
+@dataclass(frozen=True)
+class Op:
+    """A TensorFlow operation being lowered. `is_skipped` is true for events that take another branch."""
+
+    operation: Any
+    checks: Checks
+    draws: Draws
+    is_skipped: Node | None
+
+    def __getitem__(self, attribute: str) -> Any:
+        return self.operation.get_attr(attribute)
+
+    @property
+    def type(self) -> str:
+        return str(self.operation.type)
+
+    def output_dtype(self, port: int = 0) -> np.dtype[Any]:
+        return np.dtype(self.operation.outputs[port].dtype.as_numpy_dtype)
+
+    def require(self, condition: Node, problem: str) -> None:
+        """Fails the event unless every element of the condition is true."""
+        holds = ops.reduce("and", condition)
+        self.checks.conditions.append(
+            holds if self.is_skipped is None else ops.either(holds, self.is_skipped)
+        )
+        self.checks.messages.append(f"{problem} ({self.type} {self.operation.name})")
+
+
+def known(node: Node) -> Any:
+    """A constant's value as Python numbers."""
+    if not isinstance(node, Constant):
+        raise UnsupportedModelError("a shape, axis or count depends on the inputs' values")
+    return node.value.tolist()
+
+
+def known_list(node: Node) -> list[int]:
+    return list(map(int, np.ravel(known(node))))

@@ -1,0 +1,220 @@
+"""Walks a flat TensorFlow graph and lowers each op. TensorFlow itself computes whatever is constant."""
+
+import inspect
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from tfutils.errors import UnsupportedModelError
+from tfutils.model.flat_graph import CALL_OPS, has_effect, operands
+from tfutils.model.interface import Port
+from tfutils.model.lowering.registry import LOWERINGS, Checks, Op, known
+from tfutils.model.matching import MatchedModel
+from tfutils.model.saved_model import RANDOM_OPS, tensorflow_message, tf
+from tfutils.model.shapes import is_static
+from tfutils.native import ops
+from tfutils.native.draws import Draws
+from tfutils.native.graph import Constant, Graph, Input, Node
+from tfutils.native.traversal import postorder
+from tfutils.specs import record_dtype, same_but_for_ones
+
+from tensorflow.python.eager.context import eager_mode  # isort: skip
+from tensorflow.python.framework.function_def_to_graph import function_def_to_graph  # isort: skip
+
+_CHECK_OPS = {"Assert", "CheckNumerics"}
+_CONDITIONAL_OPS = {"If", "StatelessIf"}
+_VARIABLE_OPS = {"VarHandleOp", "VariableV2", "Variable"}
+# A variable stands for its value here, so TensorFlow could not run the ops that take its handle.
+_NEVER_FOLDED = RANDOM_OPS | _CHECK_OPS | {"Identity", "ReadVariableOp", "ResourceGather", "VariableShape"}
+
+
+def lower(matched: MatchedModel) -> tuple[Graph, list[str]]:
+    """The native graph, and the message for each status after 0."""
+    interface, flat = matched.interface, matched.flat
+    for port in interface.inputs:
+        if port.dtype.hasobject or not port.is_static:
+            problem = "is a string" if port.dtype.hasobject else "has an open shape and no spec"
+            raise UnsupportedModelError(f"its input {port.name!r} {problem}")
+    values = {port.tensor_name: _input(port) for port in interface.inputs}
+    fetched = [port.tensor_name for port in interface.outputs]
+    effects = flat.effects(fetched, values)
+    for operation in effects:
+        if unsupported := sorted(filter(has_effect, flat.op_types(operation) - _CHECK_OPS)):
+            raise UnsupportedModelError(f"it has state or side effects ({unsupported[0]} {operation.name})")
+
+    walker = _Walker(matched, fetched, values)
+    results = walker.run([flat.tensor(name) for name in fetched], effects, values, None)
+    outputs = [_output(port, result) for port, result in zip(interface.outputs, results, strict=True)]
+    record = record_dtype(port.logged_spec for port in interface.inputs)
+    return Graph(record, outputs, walker.checks.status()), walker.checks.messages
+
+
+def _input(port: Port) -> Node:
+    assert is_static(port.shape) and is_static(port.graph_shape)
+    return ops.reshape(Input(port.dtype, port.shape, (), port.name), port.graph_shape)
+
+
+def _output(port: Port, result: Node) -> Node:
+    ops.check_representable(result.dtype, result.shape)
+    if is_static(port.shape) and not same_but_for_ones(port.shape, result.shape):
+        raise UnsupportedModelError(
+            f"its output {port.name!r} has the shape {list(result.shape)}, not its spec's"
+        )
+    return ops.reshape(result, port.shape) if is_static(port.shape) else result
+
+
+def _constant(value: Any) -> Constant:
+    """Unlike `ops.as_node`, takes strings and empty tensors, which may yet fold away."""
+    array = np.asarray(value, object if isinstance(value, bytes) else None)
+    return Constant(array.dtype, array.shape, (), array)
+
+
+class _Walker:
+    def __init__(self, matched: MatchedModel, fetched: Sequence[str], fed: Mapping[str, Node]) -> None:
+        self.checks = Checks()
+        self._draws = Draws()
+        self._flat = matched.flat
+        self._library = matched.description.inlined.library
+        self._model = matched.description.model
+        self._variable_ops = [op for op in matched.flat.reached_ops(fetched, fed) if op.type in _VARIABLE_OPS]
+        self._variables = self._read_variables()
+
+    def run(
+        self,
+        outputs: Sequence[Any],
+        effects: Sequence[Any],
+        given: Mapping[str, Node],
+        is_skipped: Node | None,
+    ) -> list[Node]:
+        values = dict(given)
+
+        def needs(item: Any) -> list[Any]:
+            if isinstance(item, tf.Operation):
+                return list(item.inputs[:1] if item.type == "Assert" else item.inputs)
+            return [] if item.name in given else operands(item) if item.op.type == "IdentityN" else [item.op]
+
+        for item in postorder([*effects, *outputs], needs, key=lambda item: item.name):
+            if isinstance(item, tf.Operation):
+                results = self._lower(
+                    Op(item, self.checks, self._draws, is_skipped), [values[t.name] for t in needs(item)]
+                )
+                values |= {
+                    tensor.name: node
+                    for tensor, node in zip(item.outputs, results, strict=False)
+                    if tensor.name not in given
+                }
+            elif item.name not in values:
+                if item.op.type != "IdentityN":
+                    raise UnsupportedModelError(
+                        f"it uses output {item.value_index} of {item.op.type} {item.op.name}"
+                    )
+                values[item.name] = values[operands(item)[0].name]
+        return [values[tensor.name] for tensor in outputs]
+
+    def _lower(self, op: Op, inputs: list[Node]) -> Sequence[Node]:
+        operation = op.operation
+        if op.type in _CONDITIONAL_OPS:
+            return self._conditional(op, *inputs)
+        if op.type in CALL_OPS:
+            return self._call(op["f"].name, inputs, op.is_skipped)
+        try:
+            if op.type == "Const":
+                return [_constant(tf.make_ndarray(op["value"]))]
+            if operation in self._variables:
+                return [self._variables[operation]]
+            is_pure = op.type not in _NEVER_FOLDED and not operation.op_def.is_stateful
+            if (
+                is_pure
+                and inputs
+                and all(isinstance(node, Constant) for node in inputs)
+                and not self._flat.calls_functions(operation)
+            ):
+                return _folded(operation, inputs)
+            if op.type not in LOWERINGS:
+                raise UnsupportedModelError("there is no native form of this op")
+            results = LOWERINGS[op.type](op, *inputs)
+            for node in (results := [results] if isinstance(results, Node) else results):
+                if not isinstance(node, Constant):
+                    for part in (node, *node.operands):
+                        ops.check_representable(part.dtype, part.shape)
+            return list(results)
+        except (UnsupportedModelError, ValueError, IndexError, tf.errors.OpError) as error:
+            # The last three mean that TensorFlow would fail too, and it should be the one to say how.
+            raise UnsupportedModelError(f"{op.type} {operation.name}: {tensorflow_message(error)}") from error
+
+    def _conditional(self, op: Op, condition: Node, *arguments: Node) -> Sequence[Node]:
+        """Both branches are computed, and the condition picks."""
+        if condition.shape:
+            raise UnsupportedModelError(f"{op.type} {op.operation.name}: its condition is not a scalar")
+        names = op["then_branch"].name, op["else_branch"].name
+        if isinstance(condition, Constant):
+            return self._call(names[not known(condition)], arguments, op.is_skipped)
+        taken = ops.cast(condition, bool)
+        branches = [
+            self._call(
+                name, arguments, skipped if op.is_skipped is None else ops.either(skipped, op.is_skipped)
+            )
+            for name, skipped in zip(names, (ops.logical_not(taken), taken), strict=True)
+        ]
+        pairs = list(zip(*branches, strict=True))
+        if any(first.shape != second.shape for first, second in pairs):
+            raise UnsupportedModelError(f"{op.type} {op.operation.name}: its branches give different shapes")
+        return [first if first is second else ops.select(taken, first, second) for first, second in pairs]
+
+    def _call(self, name: str, arguments: Sequence[Node], is_skipped: Node | None) -> list[Node]:
+        definition = next(function for function in self._library.function if function.signature.name == name)
+        with self._flat.graph.as_default():
+            body = function_def_to_graph(definition)
+        effects = [op for op in body.get_operations() if any(map(has_effect, self._flat.op_types(op)))]
+        given = {tensor.name: argument for tensor, argument in zip(body.inputs, arguments, strict=True)}
+        return self.run(body.outputs, effects, given, is_skipped)
+
+    def _read_variables(self) -> dict[Any, Node]:
+        with (
+            self._model.start_session() as session,
+            self._model.failures_as_model_errors("its weights cannot be read"),
+        ):
+            reads = []
+            for op in self._variable_ops:
+                tensor = session.graph.get_tensor_by_name(op.outputs[0].name)
+                is_handle = op.type == "VarHandleOp"
+                reads.append(
+                    tf.raw_ops.ReadVariableOp(resource=tensor, dtype=op.get_attr("dtype"))
+                    if is_handle
+                    else tensor
+                )
+            return dict(zip(self._variable_ops, map(_constant, session.run(reads)), strict=True))
+
+
+def _folded(operation: Any, inputs: Sequence[Any]) -> list[Node]:
+    function = getattr(tf.raw_ops, operation.type, None)
+    if function is None or any(
+        tensor.dtype in (tf.variant, tf.resource) for tensor in (*operation.inputs, *operation.outputs)
+    ):
+        raise UnsupportedModelError("there is no native form of this op")
+    with eager_mode(), tf.device("CPU:0"):
+        tensors = iter(
+            [
+                tf.constant(node.value, tensor.dtype.base_dtype)
+                for node, tensor in zip(inputs, operation.inputs, strict=True)
+            ]
+        )
+        arguments: dict[str, Any] = {}
+        for argument in operation.op_def.input_arg:
+            if argument.number_attr or argument.type_list_attr:
+                count = (
+                    operation.get_attr(argument.number_attr)
+                    if argument.number_attr
+                    else len(operation.get_attr(argument.type_list_attr))
+                )
+                arguments[argument.name] = [next(tensors) for _ in range(count)]
+            else:
+                arguments[argument.name] = next(tensors)
+        accepted = inspect.signature(function).parameters
+        arguments |= {
+            item.name: operation.get_attr(item.name)
+            for item in operation.op_def.attr
+            if item.name in accepted
+        }
+        return [_constant(result.numpy()) for result in tf.nest.flatten(function(**arguments))]

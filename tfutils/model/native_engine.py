@@ -1,0 +1,68 @@
+"""Runs a compiled model."""
+
+import os
+import random
+from collections.abc import Mapping
+from typing import Any, NoReturn
+from weakref import WeakSet
+
+from numpy.typing import NDArray
+
+from tfutils.model.engine import Health
+from tfutils.model.inputs import Inputs
+from tfutils.model.native_model import NativeModel
+from tfutils.model.result import OutputNames, Result
+from tfutils.native.runtime import LoadedProgram, Machine
+
+_sampling_engines: WeakSet["NativeEngine"] = WeakSet()
+
+
+class NativeEngine:
+    def __init__(self, model: NativeModel, inputs: Inputs, health: Health, seed: int | None) -> None:
+        interface, messages = model.interface, model.fault_messages
+
+        def on_fault(status: int, event: int | None) -> NoReturn:
+            health.check()
+            health.fail(messages[status - 1] if event is None else f"event {event}: {messages[status - 1]}")
+
+        self._columns = model.program.columns
+        self._machine: Machine = Machine(
+            LoadedProgram(model.program),
+            inputs.record,
+            [(port.dtype, port.logged_spec.spec.shape) for port in interface.outputs],
+            (vars(Result)["_arrays"], vars(Result)["_positions"]),
+            OutputNames.of(interface.outputs),
+            on_fault,
+        )
+        self.evaluate = self._machine.evaluate
+        self.forks = 0
+        if interface.is_sampling:
+            self.reseed(seed)
+            _sampling_engines.add(self)
+
+    def evaluate_rows(self, columns: Mapping[str, NDArray[Any]], count: int) -> list[NDArray[Any]]:
+        return self._machine.evaluate_rows([columns[name] for name in self._columns], count)
+
+    def reseed(self, seed: int | None) -> None:
+        self.forks = 0
+        self._machine.next_key = random.Random(seed).getrandbits(64)
+
+    def close(self) -> None:
+        self._machine.stop()
+
+    def branch_off(self) -> None:
+        """Leaves the parent's draws, and each sibling's, in a way that a seed still repeats."""
+        self._machine.next_key = random.Random(f"{self._machine.next_key} {self.forks}").getrandbits(64)
+
+
+def _count_fork() -> None:
+    for engine in _sampling_engines:
+        engine.forks += 1
+
+
+def _branch_off_in_child() -> None:
+    for engine in _sampling_engines:
+        engine.branch_off()
+
+
+os.register_at_fork(after_in_parent=_count_fork, after_in_child=_branch_off_in_child)

@@ -1,0 +1,56 @@
+"""What compiled code and the Python around it agree on."""
+
+import ctypes
+from dataclasses import dataclass
+from enum import IntEnum
+
+WORD = 8
+# NumPy's public PyArrayObject: the object's header, then data, nd, dimensions and strides.
+ARRAY_DATA_OFFSET = object.__basicsize__
+ARRAY_STRIDES_OFFSET = ARRAY_DATA_OFFSET + 3 * WORD
+TUPLE_ITEMS_OFFSET = tuple.__basicsize__
+
+EVALUATE, RUN_ROWS, RUN_BLOCKS = "evaluate", "run_rows", "run_blocks"
+# (constants, workspace, a tuple of the columns read and then those written, start, stop, first key) -> 0,
+# or the event that failed times FAULT_LIMIT, plus its status
+RowsFunction = ctypes.CFUNCTYPE(
+    ctypes.c_int64,
+    ctypes.c_void_p,
+    ctypes.c_void_p,
+    ctypes.py_object,
+    ctypes.c_int64,
+    ctypes.c_int64,
+    ctypes.c_uint64,
+)
+FAULT_LIMIT = 1 << 20
+
+
+class Slot(IntEnum):
+    """The words of the state that `evaluate` is bound to. Each output's dtype follows them."""
+
+    HALTED = 0
+    NEXT_KEY = 1
+    CONSTANTS = 2
+    INPUTS = 3
+    WORKSPACE = 4
+    ON_FAULT = 5
+    ARRAY_TYPE = 6
+    NEW_ARRAY = 7
+    RESULT_TYPE = 8
+    ARRAYS_OFFSET = 9
+    NAMES_OFFSET = 10
+    NAMES = 11
+    DTYPES = 12
+
+
+@dataclass(frozen=True)
+class Program:
+    """A compiled graph, and what it takes to call it."""
+
+    code: bytes
+    constants: bytes | memoryview
+    columns: list[str]  # the inputs that it reads, in the order that a batch passes them
+    event_workspace_bytes: int
+    block_workspace_bytes: int
+    block_events: int
+    operations: int  # roughly, for one event

@@ -1,0 +1,145 @@
+"""Emits the functions that Python calls: one for the current inputs, and one for columns of events.
+
+`evaluate` is a CPython builtin that makes its own result. A ctypes call, or making the arrays in Python,
+would each cost more than a small model does.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+
+from tfutils.native.abi import (
+    ARRAY_DATA_OFFSET,
+    ARRAY_STRIDES_OFFSET,
+    EVALUATE,
+    FAULT_LIMIT,
+    TUPLE_ITEMS_OFFSET,
+    WORD,
+    Slot,
+)
+from tfutils.native.builder import I1, I32, I64, POINTER, VOID, Builder, Value, as_index
+from tfutils.native.kernel import Kernel, flush_denormals
+from tfutils.native.schedule import aligned
+
+Record = np.dtype[np.void]
+_NULL = POINTER(None)
+
+
+def emit_evaluate(module: Any, kernel: Kernel, outputs: Record, *, release_gil: bool) -> int:
+    """Returns the size of the workspace that it needs."""
+    code = Builder(module, EVALUATE, POINTER, [POINTER, POINTER])
+    state = _pointer_at(code, code.function.args[0], ARRAY_DATA_OFFSET)
+
+    def slot(index: int, kind: Any = POINTER) -> Value:
+        return code.load(code.past(state, index, WORD), typ=kind)
+
+    def fault_unless_zero(status: Value) -> None:
+        with code.if_then(code.icmp_signed("!=", status, status.type(0)), likely=False):
+            number = code.external("PyLong_FromLongLong", POINTER, code.sext(status, I64))
+            answer = code.external("PyObject_CallOneArg", POINTER, slot(Slot.ON_FAULT), number)
+            code.external("Py_DecRef", VOID, number)
+            code.ret(answer)
+
+    def allocated(made: Value, owner: Value = _NULL) -> Value:
+        with code.if_then(code.icmp_unsigned("==", made, _NULL), likely=False):
+            code.external("Py_DecRef", VOID, owner)
+            code.ret(_NULL)
+        return made
+
+    fault_unless_zero(slot(Slot.HALTED, I64))
+    scratch, key = slot(Slot.WORKSPACE), slot(Slot.NEXT_KEY, I64)
+    results = code.past(scratch, kernel.scratch_bytes)
+    code.write(scratch, key)
+    code.write(code.past(state, Slot.NEXT_KEY, WORD), code.add(key, I64(1)))
+    thread = code.external("PyEval_SaveThread", POINTER) if release_gil else None
+    restore = flush_denormals(code)
+    kernel.call(code, slot(Slot.CONSTANTS), slot(Slot.INPUTS), results, scratch)
+    restore()
+    if thread:
+        code.external("PyEval_RestoreThread", VOID, thread)
+    *fields, (_, status_offset) = _fields(outputs)
+    fault_unless_zero(code.load(code.past(results, status_offset), typ=I32))
+
+    arrays = allocated(code.external("PyTuple_New", POINTER, I64(len(fields))))
+    for index, (field, offset) in enumerate(fields):
+        dtype = slot(Slot.DTYPES + index)
+        code.external("Py_IncRef", VOID, dtype)  # NumPy takes over a reference
+        array = allocated(_new_array(code, slot, dtype, field.shape), arrays)
+        _copy(code, _pointer_at(code, array, ARRAY_DATA_OFFSET), code.past(results, offset), field.itemsize)
+        code.write(code.past(arrays, TUPLE_ITEMS_OFFSET + index * WORD), array)
+    result = allocated(code.external("PyType_GenericAlloc", POINTER, slot(Slot.RESULT_TYPE), I64(0)), arrays)
+    code.external("Py_IncRef", VOID, slot(Slot.NAMES))
+    code.write(code.past(result, slot(Slot.ARRAYS_OFFSET, I64)), arrays)
+    code.write(code.past(result, slot(Slot.NAMES_OFFSET, I64)), slot(Slot.NAMES))
+    code.ret(result)
+    return kernel.scratch_bytes + outputs.itemsize
+
+
+def emit_rows(
+    module: Any, name: str, kernel: Kernel, events: int, inputs: Record, read: Sequence[str], outputs: Record
+) -> int:
+    """An `abi.RowsFunction`, for a kernel of `events` events. Returns the size of the workspace that it needs."""
+    code = Builder(module, name, I64, [POINTER, POINTER, POINTER, I64, I64, I64])
+    constants, scratch, columns, start, stop, first_key = code.function.args
+    records = code.past(scratch, kernel.scratch_bytes)
+    results = code.past(records, aligned(events * inputs.itemsize))
+    read_fields = [dict(zip(inputs.names or (), _fields(inputs), strict=True))[each] for each in read]
+    *written_fields, (_, status_offset) = _fields(outputs)
+
+    def cell(column: int, event: Value) -> Value:
+        array = _pointer_at(code, columns, TUPLE_ITEMS_OFFSET + column * WORD)
+        stride = code.load(_pointer_at(code, array, ARRAY_STRIDES_OFFSET), typ=I64)
+        return code.past(_pointer_at(code, array, ARRAY_DATA_OFFSET), code.mul(event, stride))
+
+    def block(done: Value) -> None:
+        def event_at(position: Value) -> Value:  # the last block repeats its last event
+            return code.smaller(code.add(code.add(start, done), as_index(position)), code.plus(stop, -1))
+
+        def copy_in(position: Value) -> None:
+            event, record = event_at(position), code.past(records, position, inputs.itemsize)
+            code.write(code.past(scratch, position, WORD), code.add(first_key, event))
+            for column, (field, offset) in enumerate(read_fields):
+                _copy(code, code.past(record, offset), cell(column, event), field.itemsize)
+
+        def copy_out(position: Value) -> None:
+            event, result = event_at(position), code.past(results, position, outputs.itemsize)
+            status = code.sext(code.load(code.past(result, status_offset), typ=I32), I64)
+            with code.if_then(code.icmp_signed("!=", status, I64(0)), likely=False):
+                restore()
+                code.ret(code.add(code.mul(event, I64(FAULT_LIMIT)), status))
+            for column, (field, offset) in enumerate(written_fields, len(read)):
+                _copy(code, cell(column, event), code.past(result, offset), field.itemsize)
+
+        code.repeat(events, copy_in)
+        kernel.call(code, constants, records, results, scratch)
+        code.repeat(events, copy_out)
+
+    restore = flush_denormals(code)
+    code.repeat(code.sub(stop, start), block, events)
+    restore()
+    code.ret(I64(0))
+    return kernel.scratch_bytes + aligned(events * inputs.itemsize) + events * outputs.itemsize
+
+
+def _new_array(code: Builder, slot: Any, dtype: Value, shape: tuple[int, ...]) -> Value:
+    sizes = ir.GlobalVariable(
+        code.module, ir.ArrayType(I64, len(shape) + 1), code.module.get_unique_name("shape")
+    )
+    sizes.initializer, sizes.global_constant, sizes.linkage = sizes.value_type([*shape, 0]), True, "internal"
+    arguments = [slot(Slot.ARRAY_TYPE), dtype, I32(len(shape)), sizes, _NULL, _NULL, I32(0), _NULL]
+    new_from_descr = ir.FunctionType(POINTER, [argument.type for argument in arguments])
+    return code.call(slot(Slot.NEW_ARRAY, new_from_descr.as_pointer()), arguments)
+
+
+def _fields(record: Any) -> list[tuple[np.dtype[Any], int]]:
+    return [record.fields[name] for name in record.names]
+
+
+def _pointer_at(code: Builder, base: Value, offset: int) -> Value:
+    return code.load(code.past(base, offset), typ=POINTER)
+
+
+def _copy(code: Builder, target: Value, source: Value, size: int) -> None:
+    code.external("llvm.memcpy.p0.p0.i64", VOID, target, source, I64(size), I1(0))

@@ -1,0 +1,193 @@
+"""Loads a Program and calls it. Imports nothing that compiles."""
+
+import ctypes
+import os
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any, NoReturn
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tfutils.jit.machine import LoadedObject
+from tfutils.native.abi import EVALUATE, FAULT_LIMIT, RUN_BLOCKS, RUN_ROWS, WORD, Program, RowsFunction, Slot
+
+_METH_NOARGS = 4
+_NEW_FROM_DESCR = 94  # its place in NumPy's C API table, which is stable
+_OPERATIONS_PER_TASK = 8_000_000  # about a quarter of a millisecond: less would not repay waking a thread
+_TASKS_PER_CORE = 16
+
+# Called with the number of the check that failed, and in a batch the event's position. It must raise.
+OnFault = Callable[[int, int | None], NoReturn]
+
+
+class _MethodDef(ctypes.Structure):
+    _fields_ = (
+        ("name", ctypes.c_char_p),
+        ("function", ctypes.c_void_p),
+        ("flags", ctypes.c_int),
+        ("doc", ctypes.c_char_p),
+    )
+
+
+class _State(np.ndarray[Any, Any]):
+    """The builtin's `self`. It holds whatever its words point at, so a stray `evaluate` stays safe to call."""
+
+    referents: object
+
+
+class LoadedProgram:
+    """Code and weights in memory, which any number of machines can share."""
+
+    def __init__(self, program: Program) -> None:
+        self.columns = program.columns
+        self.event_workspace_bytes, self.block_workspace_bytes = (
+            program.event_workspace_bytes,
+            program.block_workspace_bytes,
+        )
+        self.block_events, self.operations = program.block_events, program.operations
+        self._object = LoadedObject(program.code)
+        self.constants = _aligned_zeros(len(program.constants))
+        self.constants[:] = np.frombuffer(program.constants, np.uint8)
+        self.method = _MethodDef(
+            b"evaluate", self._object.address(EVALUATE), _METH_NOARGS, b"The outputs for the current inputs."
+        )
+        self.run_rows = RowsFunction(self._object.address(RUN_ROWS))
+        self.run_blocks = RowsFunction(self._object.address(RUN_BLOCKS)) if self.block_events > 1 else None
+
+
+class Machine:
+    """A program bound to one record of inputs.
+
+    `evaluate()` gives an instance of the class that `result_slots` belong to, with a tuple of new arrays in
+    the first slot and `names` in the second.
+    """
+
+    def __init__(
+        self,
+        program: LoadedProgram,
+        inputs: NDArray[np.void],
+        outputs: Sequence[tuple[np.dtype[Any], tuple[int, ...]]],
+        result_slots: tuple[Any, Any],
+        names: object,
+        on_fault: OnFault,
+    ) -> None:
+        self._program = program
+        self._outputs = outputs
+        self._words = words = np.zeros(Slot.DTYPES + len(outputs), np.uint64)
+
+        def halt(status: int, event: int | None = None) -> NoReturn:
+            words[Slot.HALTED] = 1
+            on_fault(status, event)
+
+        self._halt = halt
+        workspace = _aligned_zeros(program.event_workspace_bytes)
+        self._addresses = program.constants.ctypes.data, workspace.ctypes.data
+        words[[Slot.CONSTANTS, Slot.WORKSPACE, Slot.INPUTS]] = *self._addresses, inputs.ctypes.data
+        objects = {Slot.ON_FAULT: halt, Slot.ARRAY_TYPE: np.ndarray, Slot.NAMES: names}
+        objects[Slot.RESULT_TYPE] = result_slots[0].__objclass__
+        words[list(objects)] = [id(each) for each in objects.values()]
+        words[Slot.DTYPES :] = [id(dtype) for dtype, _ in outputs]
+        words[[Slot.ARRAYS_OFFSET, Slot.NAMES_OFFSET]] = [_slot_offset(each) for each in result_slots]
+        words[Slot.NEW_ARRAY] = _numpy_api()[_NEW_FROM_DESCR]
+        state = words.view(_State)
+        state.referents = program, inputs, outputs, workspace, objects
+        self.evaluate: Callable[[], Any] = _new_builtin(ctypes.addressof(program.method), state, None)
+
+    @property
+    def next_key(self) -> int:
+        """The next event's key; each event takes one more."""
+        return int(self._words[Slot.NEXT_KEY])
+
+    @next_key.setter
+    def next_key(self, key: int) -> None:
+        self._words[Slot.NEXT_KEY] = key % 2**64
+
+    def stop(self) -> None:
+        """From now on `evaluate` only calls `on_fault`."""
+        self._words[Slot.HALTED] = 1
+
+    def evaluate_rows(self, columns: Sequence[NDArray[Any]], count: int) -> list[NDArray[Any]]:
+        """`columns` are the program's, each with `count` events of the right type and size."""
+        program, key = self._program, self.next_key
+        self.next_key = key + count
+        results = [np.empty((count, *shape), dtype) for dtype, shape in self._outputs]
+        arrays = (
+            *[c if c.ndim == 1 or c[:1].flags.c_contiguous else np.ascontiguousarray(c) for c in columns],
+            *results,
+        )
+        if program.run_blocks and count * 2 >= program.block_events:
+            fault = self._in_parallel(program.run_blocks, program.block_workspace_bytes, arrays, count, key)
+        elif count * program.operations > 2 * _OPERATIONS_PER_TASK:
+            fault = self._in_parallel(program.run_rows, program.event_workspace_bytes, arrays, count, key)
+        else:
+            fault = program.run_rows(*self._addresses, arrays, 0, count, key)
+        if fault:
+            self._halt(fault % FAULT_LIMIT, fault // FAULT_LIMIT)
+        return results
+
+    def _in_parallel(self, run: Any, workspace_bytes: int, arrays: object, count: int, key: int) -> int:
+        """Threads take tasks as they get free. Returns the fault of the earliest event, or 0."""
+        cores, block = _core_count(), self._program.block_events if run is self._program.run_blocks else 1
+        size = max(
+            _OPERATIONS_PER_TASK // max(self._program.operations, 1), count // (cores * _TASKS_PER_CORE), 1
+        )
+        size = -(-size // block) * block
+        starts = iter(range(0, count, size))
+
+        def work() -> int:
+            workspace = _aligned_zeros(workspace_bytes)
+            address = workspace.ctypes.data
+            try:
+                for start in starts:
+                    if fault := run(
+                        self._addresses[0], address, arrays, start, min(start + size, count), key
+                    ):
+                        return int(fault)
+                return 0
+            finally:
+                for _ in starts:  # after a fault or an interrupt, leaves nothing for the others
+                    pass
+
+        helpers = [_thread_pool(os.getpid()).submit(work) for _ in range(min(cores, count // size) - 1)]
+        faults = [work(), *(helper.result() for helper in helpers if not helper.cancel())]
+        return min(filter(None, faults), default=0)
+
+
+_new_builtin = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)(
+    ("PyCFunction_NewEx", ctypes.pythonapi)
+)
+
+
+@cache
+def _numpy_api() -> Any:
+    table = ctypes.PYFUNCTYPE(ctypes.POINTER(ctypes.c_void_p), ctypes.py_object, ctypes.c_char_p)
+    return table(("PyCapsule_GetPointer", ctypes.pythonapi))(np._core._multiarray_umath._ARRAY_API, None)  # type: ignore[attr-defined]
+
+
+@cache
+def _slot_offset(descriptor: Any) -> int:
+    """Where instances keep this member of `__slots__`, found by planting a marker there."""
+    owner = descriptor.__objclass__
+    probe, marker = owner.__new__(owner), object()
+    descriptor.__set__(probe, marker)
+    words = (ctypes.c_void_p * (owner.__basicsize__ // WORD)).from_address(id(probe))
+    return list(words).index(id(marker)) * WORD
+
+
+@cache
+def _thread_pool(process: int) -> Any:
+    """One for each process, since threads do not survive a fork."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    return ThreadPoolExecutor(os.cpu_count(), "tfutils-batch")
+
+
+def _core_count() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _aligned_zeros(size: int) -> NDArray[np.uint8]:
+    spare = np.zeros(size + 64, np.uint8)
+    start = -spare.ctypes.data % 64
+    return spare[start : start + size]
