@@ -9,7 +9,7 @@ from tfutils.errors import ModelError, SpecError, suggest
 from tfutils.model.contracts import Contract, TensorRule
 from tfutils.model.description import ModelDescription, TensorInfo
 from tfutils.model.flat_graph import FlatGraph
-from tfutils.model.matching import _Side, _signature
+from tfutils.model.matching import Side, signature_for
 from tfutils.model.request import Request
 from tfutils.model.saved_model import SavedModel, Tags
 from tfutils.model.shapes import fit, shape_text, with_batch_of_one
@@ -26,7 +26,7 @@ def find_problems(folder: Path, contract: Contract, tags: Tags, signature: str |
             output_specs = _output_specs(folder, contract.decision)
             problems += _decision_problems(output_specs, contract.decision)
     request = Request(folder, None, None, None, signature, None)
-    description = ModelDescription(model, _signature(model, request, output_specs))
+    description = ModelDescription(model, signature_for(model, request, output_specs))
 
     sizes: dict[str, tuple[int, str]] = {}
     for rule in contract.inputs:
@@ -92,7 +92,7 @@ def _rule_problems(
                 yield f"{size} is {own} in {subject}, but {sizes[size][0]} in {sizes[size][1]}"
 
 
-class _Outputs(_Side):
+class _Outputs(Side):
     def refuse(self, problem: str) -> NoReturn:
         raise ModelError(problem)  # without the listing, which would repeat for every problem
 
