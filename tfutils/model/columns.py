@@ -13,32 +13,29 @@ from tfutils.specs import checked_column, checked_elements
 
 
 def input_columns(inputs: Inputs, given: Any) -> tuple[dict[str, NDArray[Any]], int]:
-    """The columns of the inputs that are not unused, by name, and the number of events."""
+    """The columns of the needed inputs, by name, and the number of events."""
     if isinstance(given, np.ndarray) and given.dtype.names:
         given = {name: given[name] for name in given.dtype.names}
     if not hasattr(given, "keys"):
         raise DataError(f"expected a mapping of name to [events, ...] array, not {type(given).__name__}")
-    matched = inputs.match(given, lambda: list(given.keys()))
+    names = tuple(given.keys())
     columns = {
-        port.name: _checked(port, given[name], name) for port, name in matched if port.role == "needed"
+        port.name: checked_column(given[name], port.logged_spec.spec, name)
+        if port.is_static
+        else _open_column(port, given[name], name)
+        for port, name in inputs.match(names)
+        if port.role == "needed"
     }
-    counts = {name: len(column) for name, column in columns.items()}
-    if not counts:  # the model needs no input, so the other columns say how often to run it
-        counts = {name: len(given[name]) for name in given.keys()}  # noqa: SIM118
-    if not counts:
-        raise DataError("there are no columns, so the number of events is unknown")
-    (first, count), *others = counts.items()
-    for name, other in others:
-        if other != count:
-            raise DataError(f"{name!r} has {other} events, but {first!r} has {count}")
-    for name in inputs.reserved:
-        columns[name] = np.broadcast_to(inputs[name], (count, *inputs[name].shape))
-    return columns, count
+    counted = columns or {name: given[name] for name in names}  # a model may need no input at all
+    counts = set(map(len, counted.values()))
+    if len(counts) != 1:
+        listing = {len(column): name for name, column in reversed(counted.items())}
+        problem = ", but ".join(f"{name!r} has {count} events" for count, name in listing.items())
+        raise DataError(problem or "there are no columns, so the number of events is unknown")
+    return columns, counts.pop()
 
 
-def _checked(port: Port, values: object, name: str) -> NDArray[Any]:
-    if port.is_static:
-        return checked_column(values, port.logged_spec.spec, name)
+def _open_column(port: Port, values: object, name: str) -> NDArray[Any]:
     array = checked_elements(values, port.dtype, name)
     shape = None
     if array.ndim:

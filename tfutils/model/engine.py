@@ -31,7 +31,7 @@ class Engine(Protocol):
         """Evaluates the record of inputs that the engine was made with."""
 
     def evaluate_rows(self, columns: Mapping[str, NDArray[Any]], count: int) -> list[NDArray[Any]]:
-        """One column for each output. There is a checked column for each input that is not unused."""
+        """One column for each output. `columns` has the needed inputs, checked; reserved ones keep their value."""
 
     def reseed(self, seed: int | None) -> None: ...
 

@@ -1,15 +1,16 @@
 """An evaluator's inputs: one packed record, and a writable view of it for each tensor."""
 
+import itertools
 import math
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tfutils.errors import DataError, suggest
-from tfutils.model.interface import Port, positions_of, unknown_name
-from tfutils.specs import LoggedFeatureSpec, byte_gather, checked_value, record_dtype
+from tfutils.model.interface import Port, input_record, positions_of, unknown_name
+from tfutils.specs import LoggedFeatureSpec, byte_gather, checked_value
 
 
 class Inputs:
@@ -18,15 +19,14 @@ class Inputs:
     def __init__(self, ports: Sequence[Port]) -> None:
         self._ports = ports
         self._positions = positions_of(ports)
-        self.reserved = [port.name for port in ports if port.role == "reserved"]
+        self._last_match: tuple[tuple[str, ...] | None, list[tuple[Port, str]]] = None, []
         self._spellings: list[list[str]] = [[] for _ in ports]
         for key, index in self._positions.items():
             if isinstance(key, str):
                 self._spellings[index].append(key)
 
-        static = [port for port in ports if port.is_static]
-        self.record: NDArray[np.void] = np.zeros((), record_dtype(port.logged_spec for port in static))
-        views = {port.name: self.record[port.name] for port in static}
+        self.record: NDArray[np.void] = np.zeros((), input_record(ports))
+        views = {name: self.record[name] for name in self.record.dtype.names or ()}
         for view in views.values():
             if view.dtype.hasobject:
                 view[...] = b""
@@ -60,6 +60,10 @@ class Inputs:
     def items(self) -> list[tuple[str, NDArray[Any]]]:
         return [(name, self[name]) for name in self.keys()]
 
+    def repeated(self, name: str, count: int) -> NDArray[Any]:
+        """An input's current value as a column."""
+        return np.broadcast_to(self[name], (count, *self[name].shape))
+
     def specs_by_spelling(self) -> list[LoggedFeatureSpec]:
         """Each feature's spec under every name that it answers to, for reading a log that holds no types."""
         return [
@@ -69,54 +73,62 @@ class Inputs:
             if port.is_static and port.role != "reserved"
         ]
 
-    def match(
-        self, available: Container[str], listing: Callable[[], Sequence[str]]
-    ) -> list[tuple[Port, str]]:
+    def match(self, available: tuple[str, ...]) -> list[tuple[Port, str]]:
         """Each feature with the name that it has among `available`. Only an unused one may be absent."""
-        found, absent = [], []
-        for port, spellings in zip(self._ports, self._spellings, strict=True):
-            if port.role == "reserved":
-                continue
-            for name in spellings:
-                if name in available:
-                    found.append((port, name))
-                    break
-            else:
-                absent += [port.name] if port.role == "needed" else []
-        if absent:
-            raise DataError(
-                f"the model needs {', '.join(map(repr, absent))}, which the events lack. "
-                + suggest(absent[0], listing())
-            )
-        return found
+        if available != self._last_match[0]:
+            names = [
+                next((name for name in spellings if name in available), None) for spellings in self._spellings
+            ]
+            features = [
+                (port, name) for port, name in zip(self._ports, names, strict=True) if port.role != "reserved"
+            ]
+            if absent := [port.name for port, name in features if name is None and port.role == "needed"]:
+                raise DataError(
+                    f"the model needs {', '.join(map(repr, absent))}, which the events lack. "
+                    + suggest(absent[0], map(str, available))
+                )
+            self._last_match = available, [(port, name) for port, name in features if name is not None]
+        return self._last_match[1]
 
     def bind(self, source: np.dtype[Any]) -> Callable[[Any], None]:
         """A function that fills the inputs, by name, from the bytes of one record of the `source` dtype."""
-        names = source.names or ()
-        copied, converted = [], []
-        for port, name in self.match(names, lambda: names):
+        if source.hasobject or self.record.dtype.hasobject:
+            raise DataError("strings have no packed form; set each input by name")
+        copied, converted = {}, []
+        for port, name in self.match(source.names or ()):
             spec = port.logged_spec.spec
             checked_value(np.zeros(source[name].shape, source[name].base), spec, name)
-            (copied if source[name].base == spec.dtype else converted).append((port, name))
+            if source[name].base == spec.dtype:
+                copied[port.name] = name
+            else:
+                converted.append((self[port.name], spec, name))
 
-        origins = byte_gather(source, (name for _, name in copied))
-        destinations = byte_gather(self.record.dtype, (port.name for port, _ in copied))
         word = _widest_word(source, self.record.dtype)
-        origins, destinations = (at[:: word.itemsize] // word.itemsize for at in (origins, destinations))
-        words = self.record.reshape(1).view(word)
+        gathers = []
+        for is_copied, fields in itertools.groupby(self.record.dtype.names or (), copied.__contains__):
+            if is_copied:  # as a rule there is one such run of fields
+                run = list(fields)
+                origins = byte_gather(source, map(copied.__getitem__, run))[:: word.itemsize] // word.itemsize
+                start = self.record.dtype.fields[run[0]][1]  # type: ignore[index]
+                gathers.append(
+                    (origins, np.ndarray(len(origins), word, self.record.reshape(1).view(np.uint8), start))
+                )
 
         def load(buffer: Any) -> None:
-            incoming = np.frombuffer(buffer, np.uint8)
-            if len(incoming) != source.itemsize:
-                raise DataError(f"a record has {source.itemsize} bytes, not {len(incoming)}")
+            try:
+                incoming = np.frombuffer(buffer, word)
+            except (ValueError, TypeError) as error:
+                raise DataError(f"a record is {source.itemsize} bytes: {error}") from None
+            if incoming.nbytes != source.itemsize:
+                raise DataError(f"a record is {source.itemsize} bytes, not {incoming.nbytes}")
             if converted:
-                fields = incoming.view(source)[0]
-                values = [
-                    checked_value(fields[name], port.logged_spec.spec, name) for port, name in converted
-                ]
-                for (port, _), value in zip(converted, values, strict=True):
-                    self._views[port.name][...] = value
-            words[destinations] = incoming.view(word)[origins]
+                event = incoming.view(source)[0]
+                for view, value in [
+                    (view, checked_value(event[name], spec, name)) for view, spec, name in converted
+                ]:
+                    view[...] = value
+            for origins, destination in gathers:
+                incoming.take(origins, None, destination, "clip")
 
         return load
 
@@ -131,10 +143,6 @@ class Inputs:
 
 def _widest_word(*records: Any) -> np.dtype[Any]:
     """The largest unsigned type that every field of these records is made of whole."""
-    sizes = [
-        size
-        for record in records
-        for field in record.fields.values()
-        for size in (field[0].itemsize, field[1])
-    ]
+    fields = [record.fields[name] for record in records for name in record.names]
+    sizes = [size for field in fields for size in (field[0].itemsize, field[1])]
     return np.dtype(f"u{math.gcd(8, *sizes, *(record.itemsize for record in records))}")

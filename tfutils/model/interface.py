@@ -10,7 +10,7 @@ import numpy as np
 
 from tfutils.errors import ModelError, UnknownNameError, suggest
 from tfutils.model.shapes import Shape, is_static, shape_text
-from tfutils.specs import LoggedFeatureSpec, TensorSpec, element_type
+from tfutils.specs import LoggedFeatureSpec, TensorSpec, element_type, record_dtype
 
 Role = Literal["needed", "unused", "reserved", "output"]
 
@@ -68,6 +68,12 @@ class Interface:
             )
 
         return cls(ports(fields["inputs"]), ports(fields["outputs"]), fields["is_sampling"])
+
+
+def input_record(ports: Sequence[Port]) -> np.dtype[np.void]:
+    """The packed inputs. Those that no log fills come last, so that one gather can fill all the rest."""
+    ordered = sorted(ports, key=lambda port: (port.role == "reserved", port.role == "unused"))
+    return record_dtype(port.logged_spec for port in ordered if port.is_static)
 
 
 def positions_of(ports: Sequence[Port]) -> dict[str | int, int]:

@@ -25,6 +25,7 @@ class NativeEngine:
             health.check()
             health.fail(messages[status - 1] if event is None else f"event {event}: {messages[status - 1]}")
 
+        self._inputs = inputs
         self._columns = model.program.columns
         self._machine: Machine = Machine(
             LoadedProgram(model.program),
@@ -41,7 +42,10 @@ class NativeEngine:
             _sampling_engines.add(self)
 
     def evaluate_rows(self, columns: Mapping[str, NDArray[Any]], count: int) -> list[NDArray[Any]]:
-        return self._machine.evaluate_rows([columns[name] for name in self._columns], count)
+        read = [
+            columns[name] if name in columns else self._inputs.repeated(name, count) for name in self._columns
+        ]
+        return self._machine.evaluate_rows(read, count)
 
     def reseed(self, seed: int | None) -> None:
         self.forks = 0

@@ -50,6 +50,12 @@ class TensorFlowEngine:
         return Result(tuple(map(self._shaped, self._outputs, results)), self._output_names)
 
     def evaluate_rows(self, columns: Mapping[str, NDArray[Any]], count: int) -> list[NDArray[Any]]:
+        reserved = {
+            port.name: self._inputs.repeated(port.name, count)
+            for port in self._ports
+            if port.role == "reserved"
+        }
+        columns = {**columns, **reserved}
         shapes = tuple(fit(columns[port.name].shape[1:], port.graph_shape) or () for port in self._ports)
         feeds = [
             columns[port.name].reshape(count, *shape) for port, shape in zip(self._ports, shapes, strict=True)

@@ -74,6 +74,10 @@ class Machine:
     ) -> None:
         self._program = program
         self._outputs = outputs
+        # Events may lie any distance apart, but each one's elements must be packed.
+        self._event_strides = [
+            inputs[name].strides if inputs[name].size > 1 else None for name in program.columns
+        ]
         self._words = words = np.zeros(Slot.DTYPES + len(outputs), np.uint64)
 
         def halt(status: int, event: int | None = None) -> NoReturn:
@@ -113,7 +117,10 @@ class Machine:
         self.next_key = key + count
         results = [np.empty((count, *shape), dtype) for dtype, shape in self._outputs]
         arrays = (
-            *[c if c.ndim == 1 or c[:1].flags.c_contiguous else np.ascontiguousarray(c) for c in columns],
+            *[
+                column if strides is None or column.strides[1:] == strides else np.ascontiguousarray(column)
+                for column, strides in zip(columns, self._event_strides, strict=True)
+            ],
             *results,
         )
         if program.run_blocks and count * 2 >= program.block_events:

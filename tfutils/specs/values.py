@@ -29,9 +29,11 @@ def checked_value(value: object, spec: TensorSpec, name: str | None = None) -> N
 def checked_column(values: object, spec: TensorSpec, name: str | None = None) -> NDArray[Any]:
     """One tensor per event, as `[events, *spec.shape]`."""
     array = checked_elements(values, spec.dtype, name or spec.name)
-    if array.ndim == 0:
+    if not (shape := array.shape):
         raise DataError(f"{name or spec.name!r} needs one value per event, not a single number")
-    if array.shape[1:] != spec.shape and len(array):
+    if shape[1:] == spec.shape:
+        return array
+    if len(array):
         _check_shape(array.shape[1:], spec, f"each event of {name or spec.name!r}")
     return array.reshape(len(array), *spec.shape)
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from tfutils.errors import UnsupportedModelError
 from tfutils.model.flat_graph import CALL_OPS, has_effect, operands
-from tfutils.model.interface import Port
+from tfutils.model.interface import Port, input_record
 from tfutils.model.lowering.registry import LOWERINGS, Checks, Op, known
 from tfutils.model.matching import MatchedModel
 from tfutils.model.saved_model import RANDOM_OPS, tensorflow_message, tf
@@ -17,7 +17,7 @@ from tfutils.native import ops
 from tfutils.native.draws import Draws
 from tfutils.native.graph import Constant, Graph, Input, Node
 from tfutils.native.traversal import postorder
-from tfutils.specs import record_dtype, same_but_for_ones
+from tfutils.specs import same_but_for_ones
 
 from tensorflow.python.eager.context import eager_mode  # isort: skip
 from tensorflow.python.framework.function_def_to_graph import function_def_to_graph  # isort: skip
@@ -46,8 +46,7 @@ def lower(matched: MatchedModel) -> tuple[Graph, list[str]]:
     walker = _Walker(matched, fetched, values)
     results = walker.run([flat.tensor(name) for name in fetched], effects, values, None)
     outputs = [_output(port, result) for port, result in zip(interface.outputs, results, strict=True)]
-    record = record_dtype(port.logged_spec for port in interface.inputs)
-    return Graph(record, outputs, walker.checks.status()), walker.checks.messages
+    return Graph(input_record(interface.inputs), outputs, walker.checks.status()), walker.checks.messages
 
 
 def _input(port: Port) -> Node:
