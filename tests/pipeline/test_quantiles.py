@@ -63,6 +63,7 @@ def test_reads_buckets_as_people_save_them(tmp_path, content):
         (b"1\nnan\n", "holds nan"),
         (b"1\n1e39\n", "out of range for float"),
         ("1\n".encode("utf-16"), "not UTF-8"),
+        pytest.param(b"1\n" * 3_000_000, "the limit is 4 MiB", id="huge"),
         (None, "No such file"),
     ],
 )

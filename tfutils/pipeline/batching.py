@@ -136,7 +136,7 @@ def _in_threads(
         pool.shutdown(cancel_futures=True)
 
 
-def _names(columns: object) -> list[str]:
+def _names(columns: Any) -> list[str]:
     names = list(columns) if isinstance(columns, Iterable) and not isinstance(columns, str) else [columns]
     if not names or not all(isinstance(name, str) for name in names):
         raise SpecError(f"columns is {columns!r:.80}; allowed: a name, or a list of one or more")

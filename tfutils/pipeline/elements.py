@@ -21,8 +21,11 @@ def copied_array(value: Any) -> NDArray[Any]:
     """A new array of numbers, or of `str` or `bytes` objects."""
     if type(value) is np.ndarray and value.dtype.kind in "biuf":
         return value.copy()
-    if isinstance(value, list | tuple) and not value:
-        return EMPTY_LIST
+    if type(value) in (list, tuple):
+        if not value:
+            return EMPTY_LIST
+        if type(value[0]) is float and set(map(type, value)) == {float}:
+            return np.array(value)
     refuse_masked(value)
     try:
         array = np.array(value)

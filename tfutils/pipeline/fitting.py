@@ -38,8 +38,11 @@ def fit_boundaries(rows: Rows, name: str) -> NDArray[np.float64]:
 def _elements(rows: Rows, name: str, channels: int) -> Iterator[NDArray[Any]]:
     """The column's elements, flat, so that its rows may differ in length."""
     for chunk in read_chunks(rows, lambda: _ROWS_AT_A_TIME, [name]):
-        pieces = [piece if type(piece) is np.ndarray else copied_array(piece) for piece in chunk.pieces[name]]
-        for piece, row_count in zip(pieces, chunk.piece_rows or [1] * len(pieces), strict=True):
+        pieces, piece_rows = chunk.pieces[name], chunk.piece_rows or [1] * chunk.row_count
+        if np.ndarray not in map(type, pieces):  # single numbers
+            pieces, piece_rows = [copied_array(pieces)], [chunk.row_count]
+        pieces = [piece if type(piece) is np.ndarray else copied_array(piece) for piece in pieces]
+        for piece, row_count in zip(pieces, piece_rows, strict=True):
             if piece.dtype.kind == "O":
                 raise DataError(f"column {name!r} holds text; fitting needs numbers")
             if (count := piece.size // row_count) % channels:

@@ -14,6 +14,8 @@ from tfutils.pipeline.arrays import Namespace
 from tfutils.pipeline.rows import Rows
 from tfutils.pipeline.steps import DOUBLE, FLOAT, Step, finite_numbers
 
+_MAX_FILE_CHARACTERS = 4 << 20
+
 
 @dataclass(frozen=True, init=False)
 class Quantiles(Step):
@@ -88,13 +90,16 @@ class Quantiles(Step):
 
 def _read_lines_of_numbers(path: Path) -> list[float]:
     try:
-        lines = path.read_text(encoding="utf-8-sig").splitlines()
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(_MAX_FILE_CHARACTERS + 1)
     except UnicodeDecodeError:
         raise SpecError("not UTF-8 text") from None
     except (OSError, ValueError) as error:
         raise SpecError(getattr(error, "strerror", error)) from None
+    if len(text) > _MAX_FILE_CHARACTERS:
+        raise SpecError("too large for a .buckets file; the limit is 4 MiB")
     numbers = []
-    for number, line in enumerate(lines, 1):
+    for number, line in enumerate(text.splitlines(), 1):
         try:
             numbers += [float(line)] if line.strip() else []
         except ValueError:

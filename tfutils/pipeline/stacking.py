@@ -45,8 +45,9 @@ def _parse_pad(name: str, way: object) -> Pad:
     raise SpecError(f"pad[{name!r}] is {way!r:.80}; allowed: True, or (shape, fill) such as ([None, 4], 0)")
 
 
-def _is_size(size: object) -> bool:
-    return size is None or (isinstance(size, int | np.integer) and not isinstance(size, bool) and size >= -1)
+def _is_size(size: Any) -> bool:
+    is_integer = isinstance(size, int | np.integer) and not isinstance(size, bool)
+    return size is None or (is_integer and size >= -1)
 
 
 def stack(chunk: Chunk, padding: Padding) -> dict[str, NDArray[Any]]:
@@ -82,9 +83,10 @@ def _stack(pieces: Sequence[Any], chunk: Chunk, pad: Pad | None) -> NDArray[Any]
     else:
         shapes = [piece.shape[1:] for piece in pieces]
     dtype = common_type(pieces)
-    if pad is not None and (pad.shape is not None or len(set(shapes)) > 1):
+    shapes_differ = shapes.count(shapes[0]) < len(shapes)
+    if pad is not None and (pad.shape is not None or shapes_differ):
         return _padded(pieces, shapes, dtype, chunk, pad)
-    if len(set(shapes)) > 1:
+    if shapes_differ:
         odd = next(index for index, shape in enumerate(shapes) if shape != shapes[0])
         raise _RowError(
             odd,

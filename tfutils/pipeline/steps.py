@@ -179,7 +179,7 @@ def finite_numbers(key: str, values: object, within: np.dtype[Any] = DOUBLE) -> 
         checked_elements(array, within, key)
     except DataError as error:
         raise SpecError(str(error)) from None
-    has_bool = any(isinstance(value, bool) for value in (values if isinstance(values, list) else [values]))
+    has_bool = bool in map(type, values if isinstance(values, list) else [values])
     if array.ndim > 1 or not array.size or has_bool:
         raise SpecError(f'"{key}" is {values!r:.80}; allowed: a number, or a flat list of one or more')
     if not (finite := np.isfinite(array)).all():
