@@ -55,7 +55,7 @@ def read(source: Source) -> Iterator[Episode]:
 
 class _Grammar:
     def __init__(self) -> None:
-        self._header = Header(",", [], 0, False)
+        self._header = Header(",", [], 0, False, False)
         self._tensors: list[Tensor] = []
         self._decimal_mark = b""  # not known yet
         self._text = b""
@@ -144,27 +144,25 @@ class Writer(FormatWriter):
     def __init__(self, file: BinaryIO) -> None:
         super().__init__(file)
         self._columns: FixedColumns | None = None
-        self._printer: RowPrinter | None = None
+        self._printer = RowPrinter(file, quotes_words=False)
         self._count = 0
 
     def write(self, episode: Episode) -> None:
-        printer, header = self._printer, b""
-        if printer is None or not printer.fits(episode):
-            if self._columns is None:
-                header = _header_row(episode)
-            else:
-                episode = self._columns.arranged(episode)
-            count = sum(spec.element_count for spec in printed_specs(episode, "CSV"))
-            printer = RowPrinter(episode, [b","] * count, quotes_words=False)
         context = episode.context
         context = escaped(context) if not context or _stays_text(context) else marked(context)
-        opening, closing = b"%d" % self._count, b',"%b"\n' % _checked_cell(context)
-        if header:
-            self.file.write(header)
-            self._columns = FixedColumns(episode, "CSV", same_types=False)
-        printer.print(self.file, episode, opening, closing)
-        self._printer = printer
+        closing = b',"%b"\n' % _checked_cell(context)
+        if not self._printer.fits(episode):
+            count = sum(spec.element_count for spec in printed_specs(episode, "CSV"))
+            if self._columns is None:
+                self.file.write(_header_row(episode))
+                self._columns = FixedColumns(episode, "CSV", same_types=False)
+            episode = self._columns.arranged(episode)
+            self._printer.change_to(episode, [b","] * count)
+        self._printer.print(episode, b"%d" % self._count, closing)
         self._count += 1
+
+    def flush(self) -> None:
+        self._printer.flush()
 
 
 def _header_row(episode: Episode) -> bytes:

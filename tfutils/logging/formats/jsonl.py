@@ -87,7 +87,9 @@ class _Grammar:
         return next(_SCALAR.finditer(self._text, start))[0].decode(errors="replace").strip('"')
 
     def decode(self, raw: bytes, role: Role) -> str:
-        value = _parsed(raw)
+        if raw.isdigit() and role is not Role.FEATURE:
+            return raw.decode()
+        value = utf8(raw[1:-1]) if raw[0] == scan.QUOTE and b"\\" not in raw else _parsed(raw)
         if type(value) is str:
             return value
         if role is not Role.FEATURE and (value is None or isinstance(value, _Number)):
@@ -122,17 +124,20 @@ def _cells(key: str, value: Any) -> Cells:
 class Writer(FormatWriter):
     def __init__(self, file: BinaryIO) -> None:
         super().__init__(file)
-        self._printer: RowPrinter | None = None
+        self._printer = RowPrinter(file, quotes_words=True)
         self._ending = b""
         self._count = 0
 
     def write(self, episode: Episode) -> None:
-        if self._printer is None or not self._printer.fits(episode):
-            *texts, ending = _texts_between_numbers(episode)
-            self._printer, self._ending = RowPrinter(episode, texts, quotes_words=True), ending
+        if not self._printer.fits(episode):
+            *texts, self._ending = _texts_between_numbers(episode)
+            self._printer.change_to(episode, texts)
         opening = f'{{"episode":{self._count},"context":{json.dumps(escaped(episode.context))}'
-        self._printer.print(self.file, episode, opening.encode(), self._ending)
+        self._printer.print(episode, opening.encode(), self._ending)
         self._count += 1
+
+    def flush(self) -> None:
+        self._printer.flush()
 
 
 def _texts_between_numbers(episode: Episode) -> list[bytes]:

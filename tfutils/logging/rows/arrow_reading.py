@@ -20,7 +20,7 @@ from tfutils.logging.rows.names import LABELS, Meaning, Role, fitted_shape, mean
 from tfutils.specs import ELEMENT_TYPES
 
 MAX_ROW_VALUES = 1 << 27
-_BATCH_VALUES = 1 << 20
+_BATCH_VALUES = 1 << 19
 _FAULTS = (pa.ArrowException, OSError, DataError, SpecError, UnicodeError)
 _NUMBERS = {pa.from_numpy_dtype(dtype): dtype for dtype in ELEMENT_TYPES.values() if dtype.kind != "O"}
 _TEXTS = (pa.string(), pa.large_string(), pa.string_view(), pa.binary(), pa.large_binary(), pa.binary_view())
@@ -42,9 +42,10 @@ class _Reader:
     def __init__(self, source: Source, file: Any) -> None:
         self._source, self._file = source, file
         self._row = self._offset = 0
+        self._reward_name = REWARD
         self._meanings: dict[int, Meaning] = {}
         self._label: tuple[object, str] = (None, "")
-        self._pieces: list[list[NDArray[Any]]] = []
+        self._pieces: list[tuple[NDArray[np.void], NDArray[Any] | None]] = []
 
     def episodes(self) -> Iterator[Episode]:
         try:
@@ -99,55 +100,53 @@ class _Reader:
             raise DataError(f"there are {len(schema)} columns; the limit is {MAX_FEATURES}")
         keys = {index: key for index, key in enumerate(schema.names) if not key.startswith(_PANDAS_INDEX)}
         self._meanings = dict(zip(keys, meanings(keys.values(), self._source.specs), strict=True))
-        self._tensors = {index: item for index, item in self._meanings.items() if item.role not in LABELS}
         self._fields = list(schema)
         self._is_from_pandas = b"pandas" in (schema.metadata or {})
 
     def _split(self, batch: Any) -> Iterator[Episode]:
         if not batch.num_rows:
             return
-        arrays = [self._tensor(batch.column(index), index) for index in self._tensors]
+        records, rewards = self._packed(batch)
         labels = {
             item.role: batch.column(index) for index, item in self._meanings.items() if item.role in LABELS
         }
         starts = _run_starts(list(labels.values()), batch.num_rows)
-        numbers, contexts = (
-            [labels[role][at].as_py() if role in labels else "" for at in starts] for role in LABELS
-        )
+        numbers, contexts = (_values_at(labels.get(role), starts) for role in LABELS)
         if None in numbers:
             raise DataError("'episode' has a null")
-        for (start, stop), number, context in zip(
-            pairwise([*starts, batch.num_rows]), numbers, contexts, strict=True
-        ):
-            label = number, unmarked(_as_text(context))
-            if self._pieces and label != self._label:
+        if self._pieces and (numbers[0], _context(contexts[0])) == self._label:
+            self._check_same_shapes(records, rewards)
+        runs = zip(pairwise([*starts, batch.num_rows]), numbers, map(_context, contexts), strict=True)
+        for (start, stop), number, context in runs:
+            if self._pieces and (number, context) != self._label:
                 yield self._finished()
-            piece = [array[start:stop] for array in arrays]
-            if self._pieces:
-                self._check_shapes(piece)
-            self._label = label
-            self._pieces.append(piece)
+            self._label = number, context
+            self._pieces.append((records[start:stop], None if rewards is None else rewards[start:stop]))
         self._row += batch.num_rows
 
-    def _check_shapes(self, piece: list[NDArray[Any]]) -> None:
-        for meaning, earlier, later in zip(self._tensors.values(), self._pieces[0], piece, strict=True):
-            if earlier.shape[1:] != later.shape[1:]:
-                raise DataError(f"the lists of {meaning.name!r} differ in length")
+    def _packed(self, batch: Any) -> tuple[NDArray[np.void], NDArray[Any] | None]:
+        columns, rewards = {}, None
+        for index, (role, name, _) in self._meanings.items():
+            if role is Role.FEATURE:
+                columns[name] = self._tensor(batch.column(index), index)
+            elif role is Role.REWARD:
+                rewards, self._reward_name = self._tensor(batch.column(index), index).copy(), name
+        if not columns and rewards is None:
+            raise DataError("there are rows, but no features")
+        return Episode(columns, rewards).to_records(), rewards
+
+    def _check_same_shapes(self, records: NDArray[np.void], rewards: NDArray[Any] | None) -> None:
+        earlier, earlier_rewards = self._pieces[0]
+        names = [name for name in records.dtype.names or () if records.dtype[name] != earlier.dtype[name]]
+        if names or np.shape(rewards)[1:] != np.shape(earlier_rewards)[1:]:
+            raise DataError(f"the lists of {names[0] if names else self._reward_name!r} differ in length")
 
     def _finished(self) -> Episode:
-        columns, rewards, reward_name = {}, None, REWARD
-        for (role, name, _), parts in zip(
-            self._tensors.values(), zip(*self._pieces, strict=True), strict=True
-        ):
-            column = (
-                parts[0].copy() if len(parts) == 1 else np.concatenate(parts)
-            )  # Arrow's memory is read-only
-            if role is Role.REWARD:
-                rewards, reward_name = column, name
-            else:
-                columns[name] = column
-        self._pieces = []
-        return Episode(columns, rewards, self._label[1], reward_name=reward_name)
+        (records, rewards), pieces, self._pieces = self._pieces[0], self._pieces, []
+        if len(pieces) > 1:
+            records = np.concatenate([piece[0] for piece in pieces])
+            rewards = None if rewards is None else np.concatenate([piece[1] for piece in pieces])
+        return Episode.from_records(records, rewards, self._label[1], reward_name=self._reward_name)
 
     def _tensor(self, array: Any, index: int) -> NDArray[Any]:
         _, name, spec = self._meanings[index]
@@ -210,7 +209,16 @@ def _run_starts(labels: list[Any], count: int) -> list[int]:
     return np.flatnonzero(is_start).tolist()
 
 
-def _as_text(context: object) -> str:
-    if isinstance(context, bytes):
-        return context.decode()
-    return "" if context is None else str(context)
+def _values_at(label: Any, rows: list[int]) -> list[Any]:
+    if label is None:
+        return [""] * len(rows)
+    if label.type in _NUMBERS and not label.null_count:
+        return list(_numbers(label)[rows].tolist())
+    if isinstance(label, pa.DictionaryArray) and not label.null_count:
+        values = label.dictionary.to_pylist()
+        return [values[index] for index in _values_at(label.indices, rows)]
+    return [label[row].as_py() for row in rows]
+
+
+def _context(value: object) -> str:
+    return "" if value is None else unmarked(value.decode() if isinstance(value, bytes) else str(value))

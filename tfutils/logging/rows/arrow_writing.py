@@ -1,5 +1,6 @@
 """Episodes to Arrow tables, and those to Parquet or to an Arrow stream."""
 
+import pickle
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -14,6 +15,7 @@ from tfutils.specs import TensorSpec
 
 NO_SHAPE = {b"shape": b"[]"}  # marks a plain column whose shape is [] rather than [1]
 _ROW_GROUP_BYTES = 1 << 23
+_EPISODE_BYTES = 100  # what holding one costs beyond its values
 
 
 class ArrowWriter:
@@ -23,56 +25,73 @@ class ArrowWriter:
         self.is_stream = False
         self._file = file
         self._columns: FixedColumns | None = None
-        self._specs: dict[str, TensorSpec] = {}
+        self._specs: tuple[TensorSpec, ...] = ()
+        self._reward_spec: TensorSpec | None = None
         self._writer: Any = None
         self._count = 0
-        self._held: list[tuple[int, str, list[NDArray[Any]]]] = []
+        self._record_dtype: np.dtype[Any] = np.dtype([])
+        self._lengths: list[int] = []
+        self._contexts: list[str] = []
+        self._records: list[Any] = []  # bytes, unless they refer to strings
+        self._rewards: list[Any] = []
         self._held_bytes = 0
 
     def add(self, episode: Episode, *, as_stream: bool) -> None:
         if self._columns is None:
-            self._specs = {feature_key(spec.name): spec for spec in episode.specs}
-            if episode.reward_spec:
-                self._specs[reward_key(episode.reward_name)] = episode.reward_spec
-            if not self._specs:
+            if not episode.specs and not episode.reward_spec:
                 raise LogFormatError("the episode has no columns")
+            self._specs, self._reward_spec = episode.specs, episode.reward_spec
             self._columns = FixedColumns(episode, "Parquet", same_types=True)
-            self.is_stream = as_stream
+            self._record_dtype, self.is_stream = episode.record_dtype, as_stream
         episode = self._columns.arranged(episode)
-        arrays = [episode[name].flatten() for name in episode]
-        arrays += [] if episode.rewards is None else [episode.rewards.flatten()]
-        self._held.append((len(episode), escaped(episode.context), arrays))
-        self._held_bytes += len(episode.context) + sum([array.nbytes + 100 for array in arrays])
+        self._lengths.append(len(episode))
+        self._contexts.append(episode.context)
+        self._held_bytes += _EPISODE_BYTES + len(episode.context)
+        self._hold(self._records, episode.to_records())
+        if episode.rewards is not None:
+            self._hold(self._rewards, episode.rewards)
         if self._held_bytes >= _ROW_GROUP_BYTES:
             self.write_held()
 
+    def _hold(self, parts: list[Any], array: NDArray[Any]) -> None:
+        self._held_bytes += array.nbytes
+        if array.dtype.hasobject:
+            parts.append(array.copy())
+            self._held_bytes += len(pickle.dumps(array))
+        else:
+            parts.append(array.tobytes())
+
     def write_held(self) -> None:
-        if not self._held:
+        if not self._lengths:
             return
-        lengths, contexts, arrays = zip(*self._held, strict=True)
-        indices = np.repeat(np.arange(len(lengths), dtype=np.int32), lengths)
-        columns = {
-            EPISODE: _arrow_array(indices.astype(np.int64) + self._count, ()),
-            CONTEXT: _arrow_array(np.array([text.encode() for text in contexts], object), ())
-            .view(pa.large_string())
-            .take(_arrow_array(indices, ())),
-        }
-        for (key, spec), parts in zip(self._specs.items(), zip(*arrays, strict=True), strict=True):
-            values = parts[0] if len(parts) == 1 else np.concatenate(parts)
-            columns[key] = _arrow_array(values, () if spec.shape == (1,) else spec.shape)
-        shapeless = {key for key, spec in self._specs.items() if not spec.shape}
-        fields = [
-            pa.field(key, column.type, nullable=False, metadata=NO_SHAPE if key in shapeless else None)
-            for key, column in columns.items()
-        ]
-        table = pa.Table.from_arrays(list(columns.values()), schema=pa.schema(fields))
+        table = self._held_table()
         if self._writer is None:
-            self._writer = (pa.ipc.new_stream if self.is_stream else _parquet_writer)(
-                _Sink(self._file), table.schema
-            )
+            open_writer = pa.ipc.new_stream if self.is_stream else _parquet_writer
+            self._writer = open_writer(_Sink(self._file), table.schema)
         self._writer.write_table(table)
-        self._count += len(lengths)
-        self._held, self._held_bytes = [], 0
+        self._count += len(self._lengths)
+        self._lengths, self._contexts, self._records, self._rewards, self._held_bytes = [], [], [], [], 0
+
+    def _held_table(self) -> Any:
+        codes = {context: code for code, context in enumerate(dict.fromkeys(self._contexts))}
+        names = _arrow_array(np.array([escaped(context).encode() for context in codes], object), ())
+        indices = np.repeat(np.array([codes[context] for context in self._contexts], np.int32), self._lengths)
+        columns = {
+            EPISODE: _arrow_array(np.repeat(self._count + np.arange(len(self._lengths)), self._lengths), ()),
+            CONTEXT: pa.DictionaryArray.from_arrays(_arrow_array(indices, ()), names.view(pa.large_string())),
+        }
+        records = _joined(self._records, self._record_dtype, (len(indices),))
+        tensors = {feature_key(spec.name): (spec, records[spec.name]) for spec in self._specs}
+        if spec := self._reward_spec:
+            tensors[reward_key(spec.name)] = (
+                spec,
+                _joined(self._rewards, spec.dtype, (len(indices), *spec.shape)),
+            )
+        fields = [pa.field(key, column.type, nullable=False) for key, column in columns.items()]
+        for key, (spec, values) in tensors.items():
+            columns[key] = _arrow_array(values.flatten(), () if spec.shape == (1,) else spec.shape)
+            fields.append(pa.field(key, columns[key].type, False, None if spec.shape else NO_SHAPE))
+        return pa.Table.from_arrays(list(columns.values()), schema=pa.schema(fields))
 
     def close(self) -> None:
         self.write_held()
@@ -108,14 +127,21 @@ def stream_to_parquet(path: str, file: BinaryIO) -> None:
 
 
 def _parquet_writer(sink: _Sink, schema: Any) -> Any:
+    # A dictionary of floats would be keyed by value, where we keep bits.
     return pq.ParquetWriter(
         sink,
         schema,
         compression="zstd",
-        use_dictionary=[CONTEXT],
+        use_dictionary=[field.name for field in schema if not pa.types.is_floating(field.type)],
         write_statistics=[EPISODE],
         write_page_checksum=True,
     )
+
+
+def _joined(parts: list[Any], dtype: np.dtype[Any], shape: tuple[int, ...]) -> NDArray[Any]:
+    if dtype.hasobject:
+        return np.concatenate([part.ravel() for part in parts]).reshape(shape)
+    return np.ndarray(shape, dtype, b"".join(parts))
 
 
 def _arrow_array(values: NDArray[Any], shape: tuple[int, ...]) -> Any:

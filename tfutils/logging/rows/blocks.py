@@ -10,7 +10,7 @@ import numpy as np
 from tfutils.errors import DataError
 from tfutils.logging.formats.interface import MAX_LINE_BYTES
 
-BLOCK_BYTES = 1 << 20
+BLOCK_BYTES = 1 << 18  # stays in a core's cache
 LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)")
 
 

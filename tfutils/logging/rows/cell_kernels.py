@@ -9,6 +9,7 @@ from tfutils.jit.primitives import (
     is_below,
     leading_zeros,
     load8,
+    load32,
     load64,
     narrow_float,
     same_bytes,
@@ -48,6 +49,8 @@ ENTRY_BYTES = 8 * ENTRY_WORDS
 SPACE, QUOTE, _TAB, _NEWLINE, _RETURN = b' "\t\n\r'
 _SINGLE_INFINITY = 0xFF << 23
 _SHORTENED_FROM = 10**11  # spreadsheets save longer integers as 1.23457E+11
+_COMMA = ord(",")
+_ZERO_POINT_ZERO = int.from_bytes(b"0.0", "little")
 _ONE = 0x3FF << 52
 _NAN_WORD, _INF_WORD, _INFINITY_WORD, _TRUE_WORD, _FALSE_WORD = (
     int.from_bytes(word, "big") for word in (b"nan", b"inf", b"infinity", b"true", b"false")
@@ -69,6 +72,15 @@ def after_spaces(at: int, delimiter: int) -> int:
     while load8(at) <= SPACE and (load8(at) == SPACE or load8(at) == _TAB != delimiter):
         at += 1
     return at
+
+
+@helper
+def _store(place: int, value: int, size: int) -> int:
+    if size == 8:
+        return store64(place, value)
+    return (
+        store32(place, value) if size == 4 else store16(place, value) if size == 2 else store8(place, value)
+    )
 
 
 @helper
@@ -135,7 +147,6 @@ def _scan_float(at: int, end: int, entry: int, place: int, is_negative: int) -> 
 
 @helper
 def _scan_number(at: int, end: int, entry: int, place: int) -> int:
-    """Stores the number, and returns its end or a problem."""
     is_negative = int(load8(at) == MINUS)
     if is_negative or load8(at) == PLUS:
         at += 1
@@ -156,22 +167,12 @@ def _scan_number(at: int, end: int, entry: int, place: int) -> int:
             return after
     if is_below(word(entry, MOST_NEGATIVE if is_negative else MOST_POSITIVE), value):
         return OUT_OF_RANGE
-    value, size = 0 - value if is_negative else value, word(entry, SIZE)
-    if size == 8:
-        store64(place, value)
-    elif size == 4:
-        store32(place, value)
-    elif size == 2:
-        store16(place, value)
-    else:
-        store8(place, value)
+    _store(place, 0 - value if is_negative else value, word(entry, SIZE))
     return after
 
 
 @helper
-def scan_quotable_number(at: int, end: int, entry: int, place: int) -> int:
-    if load8(at) != QUOTE:
-        return _scan_number(at, end, entry, place)
+def _scan_quoted_number(at: int, end: int, entry: int, place: int) -> int:
     after = _scan_number(after_spaces(at + 1, 0), end, entry, place)
     if after < 0:
         return after
@@ -180,14 +181,35 @@ def scan_quotable_number(at: int, end: int, entry: int, place: int) -> int:
 
 
 @helper
-def store_span(text: int, at: int, after: int, place: int, earlier: int) -> int:
-    """A text that repeats the row above gets that row's span, so that runs show as equal numbers."""
-    span = (at - text) << SPAN_BITS | (after - at)
-    if earlier:
-        above = load64(earlier)
-        if above & 0xFFFFFFFF == after - at and same_bytes(text + (above >> SPAN_BITS), at, after - at):
-            span = above
+def scan_number(at: int, end: int, entry: int, place: int) -> int:
+    """Stores the number, and returns its end or a problem. Zeros, which most cells are, cost no call."""
+    if load8(at) == ZERO and end - at > 4:
+        size = 3 if load32(at) & 0xFFFFFF == _ZERO_POINT_ZERO and word(entry, KIND) >= FLOAT else 1
+        if load8(at + size) <= _COMMA:
+            _store(place, 0, word(entry, SIZE))
+            return at + size
+    if load8(at) == QUOTE:
+        return _scan_quoted_number(at, end, entry, place)
+    return _scan_number(at, end, entry, place)
+
+
+@helper
+def repeat_span(text: int, at: int, end: int, place: int, above: int) -> int:
+    """If the text of the row above stands here too, stores its span and returns its end; else 0.
+
+    The caller sees that the cell ends there. Runs of one text thus show as equal numbers.
+    """
+    span = load64(above)
+    size = span & 0xFFFFFFFF
+    if size >= end - at or not same_bytes(text + (span >> SPAN_BITS), at, size):
+        return 0
     store64(place, span)
+    return at + size
+
+
+@helper
+def store_span(text: int, at: int, after: int, place: int) -> int:
+    store64(place, (at - text) << SPAN_BITS | (after - at))
     return after
 
 

@@ -15,7 +15,7 @@ from tfutils.logging.rows.scanning import UnclosedQuoteError
 
 _DELIMITERS = ",;\t|"
 _SAMPLED_ROWS = 40
-_SAMPLED_BYTES = 1 << 14
+_SAMPLED_BYTES = 1 << 11
 _INDEX = re.compile(r"\[([0-9]{1,9})\]")
 
 
@@ -23,11 +23,8 @@ class Header(NamedTuple):
     delimiter: str
     cells: list[str]
     end: int
+    has_names: bool
     has_numbers_below: bool
-
-    @property
-    def has_names(self) -> bool:
-        return not any(map(_is_data, self.cells))
 
 
 class Tensor(NamedTuple):
@@ -61,7 +58,8 @@ def split_row(text: bytes, start: int, delimiter: str) -> tuple[list[str], int]:
 
 def find_header(text: bytes) -> Header | None:
     """By the delimiter that makes most sense of the text. None if there are only blank rows."""
-    found = [header for delimiter in _DELIMITERS if (header := _header_with(text, delimiter))]
+    delimiters = [item for item in _DELIMITERS if item == "," or item.encode() in text]
+    found = [header for delimiter in delimiters if (header := _header_with(text, delimiter))]
     return max(
         found, key=lambda item: (item.has_names, item.has_numbers_below, len(item.cells)), default=None
     )
@@ -107,7 +105,8 @@ def _header_with(text: bytes, delimiter: str) -> Header | None:
         is_comment = cells[0].startswith(("#", "sep=")) and below and not any(map(_is_data, below))
         if len(cells) * 2 > width and not is_comment:
             has_numbers = len(below) <= len(cells) and any(map(_is_data, below))
-            return Header(delimiter, cells, end, has_numbers)
+            has_names = not any(_is_data(cell) for cell in cells if not cell.endswith("]"))
+            return Header(delimiter, cells, end, has_names, has_numbers)
     return None
 
 

@@ -21,8 +21,9 @@ from tfutils.logging.rows.cell_kernels import (
     TEXT,
     after_spaces,
     ends_line,
+    repeat_span,
     reported,
-    scan_quotable_number,
+    scan_number,
     store_span,
     word,
 )
@@ -54,13 +55,15 @@ def _scan_cells(
         place = word(entry, PLACE) + row * stride
         at = after = after_spaces(at, delimiter)
         if kind < TEXT:
-            after = scan_quotable_number(at, end, entry, place)
+            after = scan_number(at, end, entry, place)
         elif kind == EMPTY:
             after += starts_with(at, end, '""')
         else:
-            after = _after_csv_text(at, end, delimiter)
-            if kind == TEXT and after > 0:
-                store_span(text, at, after, place, place - stride if row else 0)
+            after = repeat_span(text, at, end, place, place - stride) if row and kind == TEXT else 0
+            if not (after and (load8(after) == delimiter or ends_line(after))):
+                after = _after_csv_text(at, end, delimiter)
+                if kind == TEXT:
+                    store_span(text, at, after, place)
         if after > 0 and load8(after) == delimiter:
             at = after + 1
             continue

@@ -6,9 +6,6 @@ from tfutils.jit.primitives import (
     same_bytes,
     store64,
 )
-from tfutils.logging.numbers import (
-    LOWER_CASE,
-)
 from tfutils.logging.rows.cell_kernels import (
     ATTEMPTS,
     ENTRY_BYTES,
@@ -28,23 +25,29 @@ from tfutils.logging.rows.cell_kernels import (
     TEXT,
     after_spaces,
     ends_line,
+    repeat_span,
     reported,
-    scan_quotable_number,
+    scan_number,
     store_span,
     word,
 )
 
 ELEMENT = ord("#")  # in the pattern of a value, such as [[#,#],[#,#]]
 
-_BACKSLASH, _COMMA, _COLON, _OPEN, _CLOSE = b"\\,:{}"
+_BACKSLASH, _COMMA, _COLON, _OPEN, _CLOSE, _CLOSE_ARRAY = b"\\,:{}]"
 _SEARCHED_KEYS = 256  # more keys than this, in a new order, are cheaper to bind by a new table
 
 
 @helper
-def _after_json_scalar(at: int) -> int:
+def _ends_scalar(at: int) -> int:
+    return (load8(at) <= SPACE) | (load8(at) == _COMMA) | (load8(at) == _CLOSE) | (load8(at) == _CLOSE_ARRAY)
+
+
+@helper
+def _after_scalar(at: int) -> int:
     if load8(at) != QUOTE:
         start = at
-        while load8(at) > SPACE and load8(at) != _COMMA and load8(at) | LOWER_CASE != _CLOSE:  # nor ]
+        while not _ends_scalar(at):
             at += 1
         return at if at > start else MISFIT
     at += 1
@@ -67,11 +70,12 @@ def _scan_json_value(text: int, at: int, end: int, entry: int, row: int, report:
             after = at + 1 if load8(at) == load8(pattern) else MISFIT
         else:
             if word(entry, KIND) != TEXT:
-                after = scan_quotable_number(at, end, entry, place)
+                after = scan_number(at, end, entry, place)
             else:
-                after = _after_json_scalar(at)
-                if after > 0:
-                    store_span(text, at, after, place, place - stride if row else 0)
+                after = repeat_span(text, at, end, place, place - stride) if row else 0
+                if not (after and _ends_scalar(after)):
+                    after = _after_scalar(at)
+                    store_span(text, at, after, place)
             place += word(entry, SIZE)
         if after < 0:
             store64(report + 8 * PROBLEM_AT, at - text)

@@ -51,8 +51,8 @@ def unmarked(text: str, mark: str = _NAME_MARK) -> str:
 
 def escaped(context: str) -> str:
     """A context as text that is valid Unicode, and that `unmarked` gives back."""
-    is_plain = context[: len(_NAME_MARK)].lower() != _NAME_MARK and not _SURROGATE.search(context)
-    return context if is_plain else marked(context)
+    is_unicode = context.isascii() or not _SURROGATE.search(context)
+    return context if is_unicode and context[: len(_NAME_MARK)].lower() != _NAME_MARK else marked(context)
 
 
 def feature_key(name: str) -> str:

@@ -19,8 +19,7 @@ from tfutils.logging.numbers import (
 )
 
 SIGNED, UNSIGNED, FLOAT, BOOL = b"iufb"  # NumPy's letters for the kinds of type
-ENTRY_WORDS = 6
-_KIND, _SIZE, _IS_REWARD, _OFFSET, _TEXT, _TEXT_SIZE, _ENTRY_BYTES = range(0, 8 * ENTRY_WORDS + 1, 8)
+_KIND, _SIZE, _IS_REWARD, _OFFSET, _TEXT, _TEXT_SIZE, _ENTRY_BYTES = range(0, 56, 8)
 WIDEST_NUMBER = 25
 OVERRUN = 8  # text is copied by the word, so this much more may be read and written
 _QUOTE = ord('"')
@@ -64,6 +63,8 @@ def _put_float(out: int, bits: int, is_single: int, quotes_words: int) -> int:
 @helper
 def _put_number(out: int, at: int, kind: int, size: int, quotes_words: int) -> int:
     value = load64(at) if size == 8 else load32(at) if size == 4 else load16(at) if size == 2 else load8(at)
+    if kind == FLOAT and value == 0:
+        return put(out, "0.0")
     if kind == FLOAT:
         return _put_float(out, value if size == 8 else widen_float(value), size == 4, quotes_words)
     if kind == BOOL:
@@ -76,36 +77,38 @@ def _put_number(out: int, at: int, kind: int, size: int, quotes_words: int) -> i
     return put_integer(out, value << unused >> unused)
 
 
+@helper
+def _put_numbers(out: int, table: int, entries: int, quotes_words: int, record: int, reward: int) -> int:
+    for entry in range(table, table + entries * _ENTRY_BYTES, _ENTRY_BYTES):
+        text, size = load64(entry + _TEXT), load64(entry + _TEXT_SIZE)
+        store64(out, load64(text))
+        index = 8
+        while index < size:
+            store64(out + index, load64(text + index))
+            index += 8
+        at = (reward if load64(entry + _IS_REWARD) else record) + load64(entry + _OFFSET)
+        out = _put_number(out + size, at, load64(entry + _KIND), load64(entry + _SIZE), quotes_words)
+    return out
+
+
 @kernel
-def print_rows(
-    out: int,
-    table: int,
-    entries: int,
-    quotes_words: int,
-    count: int,
-    records: int,
-    record_size: int,
-    rewards: int,
-    reward_size: int,
-    opening: int,
-    opening_size: int,
-    closing: int,
-    closing_size: int,
-) -> int:
-    """Returns the size of the text. `out` has room for the longest that `count` rows can be."""
-    start = out
-    for _ in range(count):
-        out = copy(out, opening, opening_size)
-        for entry in range(table, table + entries * _ENTRY_BYTES, _ENTRY_BYTES):
-            text, size = load64(entry + _TEXT), load64(entry + _TEXT_SIZE)
-            store64(out, load64(text))
-            index = 8
-            while index < size:
-                store64(out + index, load64(text + index))
-                index += 8
-            at = (rewards if load64(entry + _IS_REWARD) else records) + load64(entry + _OFFSET)
-            out = _put_number(out + size, at, load64(entry + _KIND), load64(entry + _SIZE), quotes_words)
-        out = copy(out, closing, closing_size)
-        records += record_size
-        rewards += reward_size
+def print_rows(out: int, table: int, entries: int, quotes_words: int, run: int, size: int) -> int:
+    """Returns the size of the text. `out` has room for the longest that the rows can be.
+
+    A run is five words (its rows, and the sizes of an opening, a closing, a record and a reward), then the
+    text that opens each row, the text that closes it, the records and the rewards.
+    """
+    start, end = out, run + size
+    while run < end:
+        count, opening_size, closing_size = load64(run), load64(run + 8), load64(run + 16)
+        record_size, reward_size = load64(run + 24), load64(run + 32)
+        opening = run + 40
+        records = opening + opening_size + closing_size
+        rewards = records + count * record_size
+        for row in range(count):
+            out = copy(out, opening, opening_size)
+            record, reward = records + row * record_size, rewards + row * reward_size
+            out = _put_numbers(out, table, entries, quotes_words, record, reward)
+            out = copy(out, opening + opening_size, closing_size)
+        run = rewards + count * reward_size
     return out - start
