@@ -14,8 +14,8 @@ from tfutils.specs import TensorSpec, checked_column
 def as_dataset(paths: PathLike | Iterable[PathLike], specs: Specs | None = None) -> Any:
     """One element an episode: a dict of `[events, *shape]` tensors, one for each spec, in its own type.
 
-    The logs may be of any format, and are read again for each pass. A spec may name the reward. Without specs,
-    they are those of the first episode.
+    The logs may be of any format, and are read again for each pass. A spec may name the reward. With none,
+    the specs are those of the first episode.
     """
     files = log_files(paths)
     by_name = _first_specs(files) if specs is None else specs_by_name(specs)

@@ -3,6 +3,9 @@
 The survey is strict: a field that a SequenceExample does not have, or has only once, would be lost.
 """
 
+# Numba compiles `x in (a, b)` slowly.
+# ruff: noqa: SIM109
+
 from tfutils.jit.kernels import helper, kernel
 from tfutils.jit.primitives import copy, load8, load64, starts_with, store8, store32, store64
 from tfutils.logging.example.notes import SPECS_KEY
@@ -27,6 +30,7 @@ CONTEXT, IRREGULAR = 1, 2
 MAX_ENTRIES = 2 * MAX_FEATURES + 2  # a list may have a note in the context
 MAX_SIGNATURE_BYTES = MAX_LINE_BYTES + 64 * MAX_ENTRIES
 MALFORMED, TOO_MANY = 1, 2
+_BLOCK_EVENTS = 128  # whose records stay in the cache while each column is added to them
 
 
 @helper
@@ -45,6 +49,12 @@ def _count_varints(at: int, end: int) -> int:
         if run >= 10:
             return -1
     return -1 if run else count
+
+
+@helper
+def _is_one_small_integer(at: int, end: int) -> int:
+    """Whether a list goes on with the commonest feature: one integer below 128, in the last of 7 bytes."""
+    return end - at >= 8 and load64(at) & 0x80FFFFFFFFFFFF == 0x00010A031A050A
 
 
 @helper
@@ -88,6 +98,9 @@ def _survey_entry(message: int, at: int, end: int, is_list: int, row: int, first
     width = steps = floats = 0
     at = value
     while at < value_end:
+        if role == INT64_LIST and width == 1 and _is_one_small_integer(at, value_end):
+            at, steps = at + 7, steps + 1
+            continue
         tag, start, after = read_field(at, value_end) if is_list else (FIRST, at, value_end)
         kind, count = _survey_feature(start, after)
         if tag != FIRST or count < 0:
@@ -157,29 +170,43 @@ def survey(message: int, size: int, table: int, signature: int) -> int:
     return TOO_MANY if signed < 0 else 0
 
 
+@helper
+def _fill_feature(message: int, at: int, list_end: int, kind: int, out: int) -> int:
+    """Returns where the next feature starts."""
+    _, at, end = read_field(at, list_end)
+    _, at, end = read_field(at, end)
+    while at < end:
+        _, start, at = read_field(at, end)
+        if kind == FLOAT_LIST:
+            out = copy(out, start, at - start)
+        elif kind == BYTES_LIST:
+            out = store64(out, (start - message) | (at - start) << 32)
+        else:
+            while 0 < start < at:
+                value, start = read_varint(start, at)
+                out = store64(out, value)
+    return end
+
+
 @kernel
 def fill(message: int, table: int, places: int, columns: int, records: int, rewards: int) -> int:
     """Copies out the surveyed columns. Each has four words in `places`: row, is_reward, offset, stride.
 
     Numbers become int64 or float. A string becomes its position, and in the upper half its size.
     """
-    for place in range(places, places + 32 * columns, 32):
-        row = table + 8 * (SUMMARY_WORDS + _word(place, 0) * ROW_WORDS)
-        target, stride = (rewards if _word(place, 1) else records) + _word(place, 2), _word(place, 3)
-        at, list_end, kind = message + _word(row, VALUE), message + _word(row, VALUE_END), _word(row, ROLE)
-        while at < list_end:
-            _, at, end = read_field(at, list_end)
-            _, at, end = read_field(at, end)
-            out = target
-            while at < end:
-                _, start, at = read_field(at, end)
-                if kind == FLOAT_LIST:
-                    out = copy(out, start, at - start)
-                elif kind == BYTES_LIST:
-                    out = store64(out, (start - message) | (at - start) << 32)
+    events = _word(table, EVENTS)
+    for first in range(0, events, _BLOCK_EVENTS):
+        for place in range(places, places + 32 * columns, 32):
+            row = table + 8 * (SUMMARY_WORDS + _word(place, 0) * ROW_WORDS)
+            stride = _word(place, 3)
+            out = (rewards if _word(place, 1) else records) + _word(place, 2) + first * stride
+            at, end, kind = message + _word(row, VALUE), message + _word(row, VALUE_END), _word(row, ROLE)
+            for _ in range(min(_BLOCK_EVENTS, events - first)):
+                if _is_one_small_integer(at, end):
+                    store64(out, load8(at + 6))
+                    at += 7
                 else:
-                    while 0 < start < at:
-                        value, start = read_varint(start, at)
-                        out = store64(out, value)
-            target += stride
+                    at = _fill_feature(message, at, end, kind, out)
+                out += stride
+            store64(row + 8 * VALUE, at - message)  # the next block goes on from here
     return 0

@@ -3,6 +3,9 @@
 Floats are also kept as doubles, in order, since text may hold more digits than a `float_list` does.
 """
 
+# Numba compiles `x in (a, b)` slowly.
+# ruff: noqa: SIM109
+
 from typing import NamedTuple
 
 import numpy as np

@@ -1,5 +1,8 @@
 """The wire format to text, in the layout of LLVM 12's logger."""
 
+# Numba compiles `x in (a, b)` slowly.
+# ruff: noqa: SIM109
+
 import numpy as np
 
 from tfutils.jit.kernels import helper, kernel

@@ -1,5 +1,8 @@
 """The tokens of protobuf's text format, for use inside kernels. A parser gives 0 for `after` if it fails."""
 
+# Numba compiles `x in (a, b)` slowly.
+# ruff: noqa: SIM109
+
 from tfutils.jit.kernels import helper
 from tfutils.jit.primitives import is_below, load8, shift_right, starts_with, store8, table
 from tfutils.logging.numbers import (

@@ -19,15 +19,13 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from tfutils.errors import LogFormatError
-from tfutils.jit.kernels import address_of, helper, kernel
-from tfutils.jit.primitives import copy, load8, put, starts_with, store8, store64
+from tfutils.jit.kernels import address_of
 from tfutils.logging.episode import Episode
 from tfutils.logging.formats.interface import MAX_LINE_BYTES, FormatWriter, Source
 from tfutils.logging.formats.training_log_header import Header, format_line, parse_line
-from tfutils.logging.numbers import parse_unsigned, put_unsigned
+from tfutils.logging.formats.training_log_kernels import NEWLINE, put_events, take_events
 from tfutils.logging.window import Window
 
-_NEWLINE = ord("\n")
 _FRAME_BYTES = 80  # more than an event's two lines and newlines take
 _HEADER = re.compile(rb'\{\s*"(features"\s*:\s*\[\s*[{\]]|(score|advice)"\s*:\s*\{)')
 _OBSERVATION = re.compile(rb'\{"observation": ?([0-9]{1,18})')
@@ -39,58 +37,6 @@ __all__ = ["Header", "Writer", "parse_line", "read", "sniff"]
 
 def sniff(head: bytes) -> bool:
     return _HEADER.match(head) is not None
-
-
-@helper
-def _after_item(at: int, end: int, size: int) -> tuple[int, int]:
-    """`N, after` for the rest of an item: `N}`, a newline, raw bytes, a newline. Else `after` is 0."""
-    at += starts_with(at, end, " ")
-    number, after = parse_unsigned(at, end)
-    if after == at or number < 0 or not starts_with(after, end, "}\n") or end - after - 2 <= size:
-        return 0, 0
-    after += size + 3
-    return number, (after if load8(after - 1) == _NEWLINE else 0)
-
-
-@kernel
-def _take_events(
-    at: int, end: int, size: int, score_size: int, expected: int, records: int, scores: int, result: int
-) -> int:
-    """Copies out whole events, numbered from `expected` unless that is -1, and returns how many.
-
-    `result` gets where they end, and the number that the next should have.
-    """
-    count = 0
-    while starts_with(at, end, '{"observation":'):
-        number, record_end = _after_item(at + 15, end, size)
-        if not record_end or (expected >= 0 and number != expected):
-            break
-        after = record_end
-        if score_size:
-            if not starts_with(after, end, '{"outcome":'):
-                break
-            outcome, after = _after_item(after + 11, end, score_size)
-            if not after or outcome != number:
-                break
-            scores = copy(scores, after - 1 - score_size, score_size)
-        records = copy(records, record_end - 1 - size, size)
-        at, expected, count = after, number + 1, count + 1
-    store64(store64(result, at), expected)
-    return count
-
-
-@kernel
-def _put_events(
-    out: int, count: int, number: int, records: int, size: int, scores: int, score_size: int
-) -> int:
-    start = out
-    for index in range(count):
-        out = put(put_unsigned(put(out, '{"observation":'), number + index), "}\n")
-        out = store8(copy(out, records + index * size, size), _NEWLINE)
-        if score_size:
-            out = put(put_unsigned(put(out, '{"outcome":'), number + index), "}\n")
-            out = store8(copy(out, scores + index * score_size, score_size), _NEWLINE)
-    return out - start
 
 
 def read(source: Source) -> Iterator[Episode]:
@@ -160,7 +106,7 @@ class _Reader:
             self._score_scratch = bytearray(len(window.data))
         at = window.address + window.start
         # The records are packed in place, over the lines between them.
-        count = _take_events(
+        count = take_events(
             at, window.address + window.end, self._size, self._score_size, result[1], at,
             address_of(self._score_scratch) if self._score_size else 0, ctypes.addressof(result),
         )  # fmt: skip
@@ -190,7 +136,7 @@ class _Reader:
         record_end = window.start + line_bytes + self._size
         if record_end + outcome_bytes >= window.end:
             return f"the file is cut short in observation {number}"
-        if outcome_bytes and window.data[record_end] == _NEWLINE:
+        if outcome_bytes and window.data[record_end] == NEWLINE:
             return f"observation {number} is not followed by its outcome"
         return f"observation {number} is not the {self._size} bytes that the header describes"
 
@@ -231,7 +177,7 @@ class Writer(FormatWriter):
         number = self._counts.get(key, 0)
         out = np.empty(len(lines) + count * (records.itemsize + score_size + _FRAME_BYTES), np.uint8)
         out.data[: len(lines)] = lines
-        size = _put_events(out[len(lines) :], count, number, records, records.itemsize, scores, score_size)
+        size = put_events(out[len(lines) :], count, number, records, records.itemsize, scores, score_size)
         self.file.write(out.data[: len(lines) + size])
         self._header, self._counts[key] = header, number + count
 
