@@ -1,4 +1,4 @@
-"""`tfutils run`. It stands before every step of a build, so what asks nothing is run before anything is loaded."""
+"""`tfutils run`. It stands before every step of a build, so a command that asks nothing loads nothing."""
 
 import argparse
 import contextlib

@@ -4,21 +4,37 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from tfutils.llvm.channel import IllegalReplyError
-    from tfutils.llvm.host import run
-    from tfutils.llvm.policies import Observation, Replay
-    from tfutils.llvm.probe import advisor_features
-    from tfutils.llvm.supervisor import CommandFailedError
+    from tfutils.llvm.channel import IllegalReplyError as IllegalReplyError
+    from tfutils.llvm.collection import Collection as Collection
+    from tfutils.llvm.collection import collect as collect
+    from tfutils.llvm.comparison import Comparison as Comparison
+    from tfutils.llvm.comparison import compare as compare
+    from tfutils.llvm.corpus import Module as Module
+    from tfutils.llvm.corpus import load_corpus as load_corpus
+    from tfutils.llvm.environment import CompilerEnv as CompilerEnv
+    from tfutils.llvm.host import run as run
+    from tfutils.llvm.policies import Observation as Observation
+    from tfutils.llvm.policies import Replay as Replay
+    from tfutils.llvm.probe import advisor_features as advisor_features
+    from tfutils.llvm.supervisor import CommandFailedError as CommandFailedError
+    from tfutils.llvm.workers import dask_executor as dask_executor
 
 _HOMES = {
-    "CommandFailedError": "supervisor",
     "IllegalReplyError": "channel",
+    "Collection": "collection",
+    "collect": "collection",
+    "Comparison": "comparison",
+    "compare": "comparison",
+    "Module": "corpus",
+    "load_corpus": "corpus",
+    "CompilerEnv": "environment",
+    "run": "host",
     "Observation": "policies",
     "Replay": "policies",
     "advisor_features": "probe",
-    "run": "host",
+    "CommandFailedError": "supervisor",
+    "dask_executor": "workers",
 }
-__all__ = ["CommandFailedError", "IllegalReplyError", "Observation", "Replay", "advisor_features", "run"]
 
 
 def __getattr__(name: str) -> Any:
@@ -26,3 +42,7 @@ def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'tfutils.llvm' has no attribute {name!r}")
     return getattr(import_module(f"tfutils.llvm.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return list(_HOMES)

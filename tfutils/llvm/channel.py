@@ -1,7 +1,7 @@
 """LLVM's interactive mode: the compiler sends a training log through one FIFO and reads replies from another.
 
 We hold both ends of both FIFOs, so no `open` ever blocks, a command may open them any number of times, and
-the compiler never meets the end of its replies, on which it would spin. Release builds check no reply, so we do.
+the compiler never meets the end of its replies, on which it would spin. It checks no reply, so we do.
 """
 
 import contextlib
@@ -32,7 +32,7 @@ class IllegalReplyError(CompilerError):
 
 
 class Compilation:
-    """One running command. Call `observe` and `reply` in turn; `header`, `context` and `event` say where it is."""
+    """One running command. Call `observe` and `reply` in turn."""
 
     def __init__(
         self,
@@ -90,8 +90,8 @@ class Compilation:
                 self.questions += 1
                 if self.event >= self._budget:
                     raise CompilerError(
-                        f"{self.position}: the budget of {self._budget} decisions is spent; the policy may be "
-                        "keeping the compiler in a loop. If not, raise --max-decisions"
+                        f"{self.position}: the budget of {self._budget} decisions is spent; the policy "
+                        "may be keeping the compiler in a loop. If not, raise --max-decisions"
                     )
                 self._record = record
                 return record

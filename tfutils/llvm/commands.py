@@ -46,7 +46,7 @@ class Command:
     def __init__(self, words: Iterable[Word], directory: Word | None = None) -> None:
         if isinstance(words, str):
             raise SpecError(f"a command is a list of words, such as {words.split()!r:.80}, not one string")
-        self.words = tuple(map(os.fspath, words))
+        self.words = tuple(os.fspath(word) for word in words)
         self.directory = None if directory is None else os.fspath(directory)
         if not self.words:
             raise SpecError("the compiler's command is empty")
@@ -136,7 +136,7 @@ class Command:
         return self.adding([word for flag in flags for word in ("-mllvm", flag)] if self.is_clang else flags)
 
     def with_compiler(self, program: Sequence[str]) -> "Command":
-        """Another compiler in this one's place. C stays C and C++ stays C++, whatever the new one is called."""
+        """Another compiler in this one's place. C stays C and C++ stays C++, whatever it is called."""
         swapped = Command([*program, *self.words[len(self.program) :]], self.directory)
         if (
             self.name

@@ -18,7 +18,7 @@ _QUESTIONS_WORTH_HOLDING_FOR = 4  # in one period
 
 @contextlib.contextmanager
 def sharing_a_core(compiler: int, questions: Callable[[], int]) -> Iterator[None]:
-    """Applies to the calling thread and the process `compiler`, whenever the count of `questions` is rising."""
+    """Applies to the calling thread and the process `compiler`, while the count of `questions` rises."""
     allowed = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else set()
     if len(allowed) < 2:
         yield

@@ -16,8 +16,8 @@ from tfutils.llvm.channel import Compilation
 from tfutils.llvm.commands import Command, Word
 from tfutils.llvm.cores import sharing_a_core
 from tfutils.llvm.policies import Decider, Heuristic, Policy, Replay, as_decider
-from tfutils.llvm.probe import advisor_header, sends_sound_default
-from tfutils.llvm.supervisor import CommandFailedError, Supervisor
+from tfutils.llvm.probe import explaining_silence, sends_sound_default
+from tfutils.llvm.supervisor import Supervisor
 from tfutils.logging import Episode
 from tfutils.logging.formats.training_log_header import Header
 
@@ -40,8 +40,8 @@ def run(
 ) -> list[Episode]:
     """Runs clang, opt or llc, and gives an episode for each module (inliner) or function (the others).
 
-    `policy` is a `ModelEvaluator` or a model's folder, a function of an `Observation`, a `Replay`, or None for
-    the inliner's own heuristic. `include_default` logs that heuristic's decisions beside the policy's.
+    `policy` is a `ModelEvaluator` or a model's folder, a function of an `Observation`, a `Replay`, or None
+    for the inliner's own heuristic. `include_default` logs that heuristic's decisions beside the policy's.
     `capture` keeps the compiler's output off the terminal, and puts it in the error if it fails.
     """
     if not isinstance(command, Command):
@@ -67,16 +67,12 @@ def _run_plainly(command: Command, timeout: float | None, capture: bool) -> None
 def _serve(
     command: Command, advisor: Advisor, decider: Decider, record: bool, **options: Any
 ) -> list[Episode]:
-    with Compilation(command, advisor, **options) as compilation:
-        try:
-            with sharing_a_core(compilation.pid, lambda: compilation.questions):
-                episodes = list(_converse(compilation, decider, record))
-        except CommandFailedError as error:
-            if compilation.header is None and error.status > 0:
-                advisor_header(command, advisor)  # was it our flags that it refused?
-            raise
-    if compilation.header is None:
-        advisor_header(command, advisor)  # or ignored?
+    with (
+        Compilation(command, advisor, **options) as compilation,
+        explaining_silence(compilation, command),
+        sharing_a_core(compilation.pid, lambda: compilation.questions),
+    ):
+        episodes = list(_converse(compilation, decider, record))
     decider.finish()
     return episodes
 

@@ -1,4 +1,4 @@
-"""Whatever can answer a compiler, behind one interface: a model, a function, a log, or the heuristic itself."""
+"""Whatever can answer a compiler, behind one interface: a model, a function, a log, or the heuristic."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -39,7 +39,7 @@ class Observation(Mapping[str, NDArray[Any]]):
         return iter(self.record.dtype.names or ())
 
     def __len__(self) -> int:
-        return len(self.record.dtype)
+        return len(self.record.dtype.names or ())
 
 
 class Decider:
@@ -63,15 +63,20 @@ class Decider:
         """Called when the compiler has succeeded."""
 
 
-def as_decider(policy: Policy, seed: int | None = None) -> Decider:
-    if isinstance(policy, str | os.PathLike):
-        from tfutils.model import ModelEvaluator
+def loaded(policy: Policy) -> "ModelEvaluator | Callable[[Observation], Any] | Decider | None":
+    if not isinstance(policy, str | os.PathLike):
+        return policy
+    from tfutils.model import ModelEvaluator
 
-        policy = ModelEvaluator(policy)
-    if seed is not None and hasattr(policy, "reseed"):
-        policy.reseed(seed)
+    return ModelEvaluator(policy)
+
+
+def as_decider(policy: Policy, seed: int | None = None) -> Decider:
+    policy = loaded(policy)
     if policy is None:
         return Heuristic()
+    if seed is not None and hasattr(policy, "reseed"):
+        policy.reseed(seed)
     if isinstance(policy, Decider):
         return policy
     if hasattr(policy, "output_specs"):
@@ -97,7 +102,7 @@ class Heuristic(Decider):
         return advisor
 
     def bind(self, header: Header, recording: bool) -> Decide:
-        fields = header.record_dtype.fields or {}
+        fields: Any = header.record_dtype.fields
         if self._feature not in fields:
             raise CompilerError(f"the compiler sends no {self._feature!r}")
         dtype, offset = fields[self._feature][:2]

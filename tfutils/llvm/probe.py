@@ -1,7 +1,8 @@
-"""Asks a compiler what it can do, by compiling two tiny functions. Version numbers say too little of forks."""
+"""Asks a compiler what it can do, by compiling two tiny functions. A fork's version says too little."""
 
+import contextlib
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
 
@@ -38,6 +39,19 @@ def advisor_features(compiler: Word | Sequence[Word], advisor: str) -> list[Tens
 def advisor_header(command: Command, advisor: Advisor) -> Header:
     """Raises, saying what is needed, if the command's compiler cannot ask this advisor."""
     return _probe(command.program, _directory(command), advisor, False)[0]
+
+
+@contextlib.contextmanager
+def explaining_silence(compilation: Compilation, command: Command) -> Iterator[None]:
+    """If the command ends in this block without opening the channel, checks that its compiler could have."""
+    try:
+        yield
+    except CommandFailedError as error:
+        if compilation.header is None and error.status > 0:
+            advisor_header(command, compilation.advisor)  # it may have refused our flags
+        raise
+    if compilation.header is None:
+        advisor_header(command, compilation.advisor)  # or ignored them
 
 
 def sends_sound_default(command: Command) -> bool:

@@ -1,0 +1,95 @@
+"""Real compiles: what hosting costs, and how `collect` scales. `python benchmarks/compiler.py [MEASUREMENT]`
+
+Needs clang-22 and Debian's googletest. A ratio is the peer's time over ours, so "at most 1.15 times the
+replay" is a target of 0.87x.
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
+
+from timing import SHARED, best_seconds, report
+
+from tfutils import read_log
+from tfutils.llvm.advisors import ADVISORS
+
+GOOGLETEST = Path("/usr/src/googletest/googletest")
+FLAGS = ["-Oz", f"-I{GOOGLETEST}", f"-I{GOOGLETEST}/include"]
+INLINER = SHARED / "public" / "llvm12-inliner"
+TFUTILS = [sys.executable, "-m", "tfutils"]
+
+
+def at_once(*commands, **options):
+    processes = [subprocess.Popen(command, **options) for command in commands]
+    if any([process.wait() for process in processes]):  # noqa: C419
+        raise SystemExit(f"failed: {commands}")
+
+
+def against_replay(jobs, model=INLINER, advisor=ADVISORS["inliner"], flags=FLAGS, target=1 / 1.15):
+    """The peer is the compiler alone, reading the same decisions from a plain file."""
+    compiling = ["clang++-22", *flags, "-c", GOOGLETEST / "src" / "gtest.cc", "-o"]
+    hosting = [*TFUTILS, "run", "--model", model]
+    at_once([*hosting, "--log", "run.log", "--", *compiling, "hosted0.o"])  # also fills the model's cache
+    replies = b"".join(episode[advisor.decision].tobytes() for episode in read_log("run.log"))
+    hosted, replayed = [], []
+    for job in range(jobs):
+        Path(f"{job}.in").write_bytes(replies)
+        hosted.append([*hosting, "--", *compiling, f"hosted{job}.o"])
+        channel = ["-mllvm", advisor.enabling_flag, "-mllvm", f"{advisor.channel_flag}={job}"]
+        replayed.append([*compiling, f"replayed{job}.o", *channel])
+    # The timeout is for a replay that runs out of decisions, on which the compiler would spin.
+    replayed = [["timeout", "120", *command] for command in replayed]
+    ours, peer = best_seconds(partial(at_once, *hosted), partial(at_once, *replayed), rounds=3)
+    if Path("hosted0.o").read_bytes() != Path("replayed0.o").read_bytes():
+        raise SystemExit("the objects differ")
+    report(f"run, gtest.cc, {advisor.name}, -j{jobs} / replay from a file", ours, peer, "s", target)
+
+
+def scaling():
+    """The peer is the same command, confined to one core."""
+    sources = sorted(GOOGLETEST.glob("samples/*.cc"))
+    command = [*TFUTILS, "collect", *sources, "-o", "out", "--overwrite", "--model", INLINER]
+    command += ["--compiler", "clang++-22", "--flags", " ".join(FLAGS)]
+    cores = sorted(os.sched_getaffinity(0))
+
+    def on(count):
+        at_once(command, preexec_fn=lambda: os.sched_setaffinity(0, cores[:count]), stderr=subprocess.DEVNULL)
+
+    two, one = best_seconds(partial(on, 2), partial(on, 1), rounds=2)
+    report(f"collect, {len(sources)} modules, two cores / one", two, one, "s", 1.8)
+
+
+def launcher():
+    """The peer is the compiler alone."""
+    Path("a.c").write_text(
+        "static int f(int x) { return x * x; }\nint main(int n, char **) { return f(n); }\n"
+    )
+    for words in ("-Oz -c a.c", "-O0 -c a.c", "-c a.c", "-E a.c -o a.i", "a.o"):
+        command = ["clang-22", "-std=c23", *words.split()]
+        hosted = [*TFUTILS, "run", "--model", INLINER, "--", *command]
+        ours, peer = best_seconds(partial(at_once, hosted), partial(at_once, command))
+        report(f"run, two lines, clang {words} / no launcher", ours * 1000, peer * 1000, "ms")
+
+
+MEASUREMENTS = {
+    "run": partial(against_replay, 1),
+    "run-j2": partial(against_replay, 2),
+    "eviction": partial(
+        against_replay, 1, SHARED / "policies" / "eviction", ADVISORS["eviction"], [*FLAGS, "-O2"], None
+    ),
+    "collect": scaling,
+    "launcher": launcher,
+}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("measurement", nargs="?", choices=MEASUREMENTS)
+    chosen = parser.parse_args().measurement
+    for name in [chosen] if chosen else MEASUREMENTS:
+        with tempfile.TemporaryDirectory() as folder:
+            os.chdir(folder)
+            MEASUREMENTS[name]()

@@ -1,0 +1,48 @@
+"""The options that `collect` and `compare` share."""
+
+import argparse
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+from tfutils.cli.policy_options import add_policy_options
+
+
+def add_corpus_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "corpus",
+        nargs="+",
+        metavar="CORPUS",
+        help="compile_commands.json, an ml-compiler-opt corpus, or source, .ll or .bc files",
+    )
+    parser.add_argument(
+        "--compiler", metavar="CC", help="use this compiler (default: the corpus's, or clang)"
+    )
+    parser.add_argument(
+        "--flags", action="append", default=[], help="add these flags, such as '-Oz -Iinclude'"
+    )
+    parser.add_argument(
+        "--measure",
+        metavar="COMMAND",
+        help="prints the cost of the object {}: a number, or lines of FUNCTION VALUE (default: text size)",
+    )
+    add_policy_options(parser)
+    parser.add_argument("-j", "--jobs", type=int, metavar="N", help="compilers at once (default: one a core)")
+    parser.add_argument("--scheduler", metavar="ADDRESS", help="run on the workers of this Dask scheduler")
+
+
+def joining_flags(words: list[str]) -> list[str]:
+    """argparse would take the `-Oz` of `--flags -Oz` for an option of ours."""
+    rest = iter(words)
+    return [f"{word}={next(rest, '')}" if word == "--flags" else word for word in rest]
+
+
+@contextlib.contextmanager
+def corpus_keywords(arguments: argparse.Namespace) -> Iterator[dict[str, Any]]:
+    from tfutils.llvm.workers import dask_executor
+
+    same = ("advisor", "compiler", "measure", "timeout", "max_decisions", "jobs")
+    keywords = {name: getattr(arguments, name) for name in same}
+    keywords |= {"flags": " ".join(arguments.flags), "seed": arguments.seed or 0, "progress": True}
+    with dask_executor(arguments.scheduler) if arguments.scheduler else contextlib.nullcontext() as executor:
+        yield keywords | {"executor": executor}

@@ -1,0 +1,157 @@
+"""`collect`: training data from a corpus."""
+
+import os
+from concurrent.futures import Executor
+from dataclasses import dataclass
+
+import numpy as np
+
+from tfutils.errors import CompilerError, DataError, SpecError
+from tfutils.jit.cache import cache_key
+from tfutils.llvm.advisors import INLINER
+from tfutils.llvm.commands import Word
+from tfutils.llvm.corpus import Corpus, Module, Words, load_corpus
+from tfutils.llvm.measures import Measure, Measurement, require_measure, reward, total
+from tfutils.llvm.parts import Parts, stamp
+from tfutils.llvm.policies import Policy
+from tfutils.llvm.trials import Contender, Failure, Outcome, PackedModel, Settings
+from tfutils.llvm.workers import NOTHING_ASKED, run_modules
+from tfutils.logging import Episode
+from tfutils.logging.formats import format_of_path
+
+
+@dataclass(frozen=True)
+class Collection:
+    """What the output holds. `resumed` of the `modules` were taken over from an earlier run."""
+
+    modules: int
+    resumed: int
+    episodes: int
+    events: int
+    failures: list[Failure]
+
+
+def collect(
+    corpus: Corpus,
+    output: Word,
+    policy: Policy = None,
+    *,
+    advisor: str | None = None,
+    compiler: Words | None = None,
+    flags: Words = (),
+    measure: Measure | None = None,
+    rollouts: int = 1,
+    seed: int = 0,
+    timeout: float | None = None,
+    max_decisions: int | None = None,
+    format: str | None = None,
+    overwrite: bool = False,
+    jobs: int | None = None,
+    executor: Executor | None = None,
+    progress: bool = False,
+) -> Collection:
+    """Compiles each module plainly and with the policy, and writes episodes with ml-compiler-opt's reward.
+
+    A module that fails is left out and listed in the result. Calling again finishes what is missing.
+    """
+    modules = load_corpus(corpus, compiler, flags)
+    contender = Contender.of(policy, advisor)
+    settings = Settings(measure, timeout, max_decisions, keeps_episodes=True)
+    _check_plan(contender, measure, rollouts)
+    output = os.fspath(output)
+    format = format or (None if format_of_path(output) else "tfrecord")
+    recipe = _recipe(contender, settings, rollouts, seed)
+    keys = {module.name: _module_key(recipe, module) for module in modules}
+
+    def save(module: Module, plain: Outcome, others: list[Outcome]) -> None:
+        is_per_function = contender.advisor is not INLINER
+        episodes = [
+            _rewarded(episode, module, rollout if rollouts > 1 else None, outcome, plain, is_per_function)
+            for rollout, outcome in enumerate(others)
+            for episode in outcome.episodes
+        ]
+        parts.save(keys[module.name], episodes)
+
+    with Parts(output, format, recipe, overwrite) as parts:
+        missing = [module for module in modules if keys[module.name] not in parts.events]
+        _, failures = run_modules(
+            missing,
+            [contender],
+            settings,
+            save,
+            seed=seed,
+            rollouts=rollouts,
+            jobs=jobs,
+            executor=executor,
+            progress=progress,
+        )
+        finished = [key for key in keys.values() if key in parts.events]
+        events = sum(parts.events[key] for key in finished)
+        episodes = parts.merge(finished) if events else 0
+        if not failures:
+            parts.remove()
+            if not events:
+                raise CompilerError(NOTHING_ASKED)
+    return Collection(len(finished), len(modules) - len(missing), episodes, events, failures)
+
+
+def _check_plan(contender: Contender, measure: Measure | None, rollouts: int) -> None:
+    require_measure(contender.advisor, measure)
+    if rollouts < 1:
+        raise SpecError(f"rollouts is {rollouts}; allowed: from 1 up")
+    policy = contender.policy
+    if rollouts > 1 and (policy is None or (isinstance(policy, PackedModel) and not policy.is_sampling)):
+        raise SpecError(f"the policy draws nothing at random, so {rollouts} rollouts would all be the same")
+
+
+def _rewarded(
+    episode: Episode,
+    module: Module,
+    rollout: int | None,
+    outcome: Outcome,
+    plain: Outcome,
+    is_per_function: bool,
+) -> Episode:
+    def value(measurement: Measurement) -> float:
+        if not (is_per_function and isinstance(measurement, dict)):
+            return total(measurement)
+        if episode.context not in measurement:
+            raise DataError(
+                f"the measure gives no value for {episode.context!r}; it has {list(measurement)!r:.200}"
+            )
+        return measurement[episode.context]
+
+    context = ":".join(filter(None, [module.name, episode.context])) + (
+        "" if rollout is None else f"#{rollout}"
+    )
+    rewards = np.full(
+        (len(episode), 1), reward(value(outcome.measurement), value(plain.measurement)), np.float32
+    )
+    # LLVM's log format, in which the episode waits, has no bool.
+    columns = {
+        name: column.view(np.uint8) if column.dtype == bool else column for name, column in episode.items()
+    }
+    return episode.replace(columns=columns, rewards=rewards, context=context)
+
+
+def _recipe(contender: Contender, settings: Settings, rollouts: int, seed: int) -> str:
+    """A hash of what decides the episodes, apart from the module."""
+    import cloudpickle
+
+    policy: object = contender.policy
+    if isinstance(policy, PackedModel):
+        options = policy.options | {"seed": None}
+        featurizer = options.pop("featurizer")
+        policy = (policy.digest, repr(options), featurizer and (featurizer.cache_key() or featurizer))
+    scripts = [stamp(word) for word in settings.measure[:2]] if isinstance(settings.measure, list) else []
+    try:
+        functions = cloudpickle.dumps((policy, settings.measure))
+    except Exception:  # fine for threads; but nothing then shows that a later run has the same functions
+        functions = os.urandom(16)
+    return cache_key([functions, repr((contender.advisor.name, rollouts, seed)), *scripts])
+
+
+def _module_key(recipe: str, module: Module) -> str:
+    command = module.command
+    stamps = [stamp(module.source), stamp(command.program[-1])]
+    return cache_key([recipe, module.name, command.directory or "", *stamps, *command.words])[:32]

@@ -1,0 +1,93 @@
+"""How `collect` resumes: each finished module is a log of its own, in a hidden folder beside the output.
+
+A part is named by a hash of all that went into it, and by its number of events.
+"""
+
+import contextlib
+import fcntl
+import os
+import re
+import shutil
+from collections.abc import Iterable
+from pathlib import Path
+
+from tfutils.errors import LogFormatError, SpecError
+from tfutils.logging import Episode, LogWriter, read_log, write_log
+
+
+class Parts:
+    """`events` has the number of events of each finished key. `recipe` identifies the run's settings."""
+
+    def __init__(self, output: str, format: str | None, recipe: str, overwrite: bool) -> None:
+        if output == "-":
+            raise SpecError("the output must be a file or a folder, so that a run can resume")
+        self._output, self._format, self._recipe = output, format, recipe
+        path = Path(os.path.abspath(output))
+        self.folder = path.with_name(f".{path.name}.parts")
+        self._receipt = self.folder / "receipt"
+        is_taken = any(path.iterdir()) if path.is_dir() else path.exists()
+        is_ours = self._receipt.exists() and self._receipt.read_text() == self._receipt_text()
+        if is_taken and not (overwrite or is_ours):
+            raise SpecError(f"{output} exists; pass --overwrite to replace it")
+        # An output that cannot be written should be found out before the work, not after it.
+        with contextlib.suppress(_Rehearsed), LogWriter(output, format, atomic=True):
+            raise _Rehearsed
+        self.folder.mkdir(exist_ok=True)
+        self._lock = os.open(self.folder, os.O_RDONLY)
+        try:
+            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            os.close(self._lock)
+            raise SpecError(f"another run is collecting into {output}") from None
+        names = (re.fullmatch(r"(\w+)-([0-9]+)\.log", name) for name in os.listdir(self.folder))
+        self.events = {name[1]: int(name[2]) for name in names if name}
+
+    def save(self, key: str, episodes: list[Episode]) -> None:
+        events = sum(map(len, episodes))
+        write_log(self.folder / f"{key}-{events}.log", episodes)
+        self.events[key] = events
+
+    def merge(self, keys: Iterable[str]) -> int:
+        """Writes the output from these parts, and gives its number of episodes."""
+        with LogWriter(self._output, self._format, atomic=True) as writer:
+            for key in keys:
+                for episode in self._read(key):
+                    writer.write(episode)
+        self._receipt.write_text(self._receipt_text())  # lets the same run, retried, replace it
+        return writer.episodes
+
+    def remove(self) -> None:
+        shutil.rmtree(self.folder)
+
+    def __enter__(self) -> "Parts":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with contextlib.suppress(OSError):
+            self.folder.rmdir()  # only if it is empty
+        os.close(self._lock)
+
+    def _read(self, key: str) -> list[Episode]:
+        path = self.folder / f"{key}-{self.events[key]}.log"
+        with contextlib.suppress(LogFormatError):
+            episodes = list(read_log(path, format="log"))
+            if sum(map(len, episodes)) == self.events[key]:
+                return episodes
+        path.unlink()
+        raise LogFormatError(f"{path} was damaged and has been removed; run the same command again")
+
+    def _receipt_text(self) -> str:
+        return f"{self._recipe} {stamp(self._output)}"
+
+
+class _Rehearsed(Exception):
+    pass
+
+
+def stamp(file_or_program: str) -> str:
+    """Changes when the file does."""
+    try:
+        status = os.stat(shutil.which(file_or_program) or file_or_program)
+    except OSError:
+        return ""
+    return f"{status.st_size} {status.st_mtime_ns}"

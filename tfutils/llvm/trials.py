@@ -1,0 +1,156 @@
+"""A trial compiles one module, plainly or with a policy, and measures the object. It runs on any worker."""
+
+import os
+import threading
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from tfutils.errors import SpecError, TFUtilsError
+from tfutils.jit.cache import cache_key
+from tfutils.llvm import host
+from tfutils.llvm.advisors import Advisor
+from tfutils.llvm.corpus import Module, command_words
+from tfutils.llvm.measures import Measure, Measurement, function_sizes, measure_object
+from tfutils.llvm.policies import Decider, Observation, Policy, as_decider, loaded
+from tfutils.llvm.supervisor import Supervisor
+from tfutils.logging import Episode
+
+if TYPE_CHECKING:
+    from tfutils.model import ModelEvaluator
+
+_KEPT_MODELS = 16
+_thread = threading.local()
+
+
+@dataclass(frozen=True)
+class PackedModel:
+    """A model that travels with its files, so a worker needs no shared folder. Each thread loads it once."""
+
+    files: dict[str, bytes] = field(repr=False)
+    options: dict[str, Any]
+    digest: str
+    is_sampling: bool
+    ticket: bytes = field(default_factory=lambda: os.urandom(16))
+
+    @classmethod
+    def of(cls, model: "ModelEvaluator") -> "PackedModel":
+        from tfutils.model.folder import model_files
+
+        files = {str(file.relative_to(model.path)): file.read_bytes() for file in model_files(model.path)}
+        return cls(files, model.options, cache_key([*files, *files.values()]), model.is_sampling)
+
+    def unpacked(self) -> "ModelEvaluator":
+        from tfutils.model import ModelEvaluator
+
+        kept: dict[bytes, tuple[ModelEvaluator, Supervisor]] = _thread.__dict__.setdefault("models", {})
+        if self.ticket in kept and not kept[self.ticket][0].is_valid:
+            kept.pop(self.ticket)[1].close()  # one module's failure must not fail the next
+        if self.ticket not in kept:
+            if len(kept) == _KEPT_MODELS:
+                kept.pop(next(iter(kept)))[1].close()
+            scratch = Supervisor()  # its folder goes when this process does
+            try:
+                for name, content in self.files.items():
+                    Path(scratch.folder, name).parent.mkdir(parents=True, exist_ok=True)
+                    Path(scratch.folder, name).write_bytes(content)
+                kept[self.ticket] = ModelEvaluator(scratch.folder, **self.options), scratch
+            except BaseException:
+                scratch.close()
+                raise
+        return kept[self.ticket][0]
+
+
+@dataclass(frozen=True)
+class Contender:
+    """A policy that is ready to be sent to workers."""
+
+    policy: PackedModel | Callable[[Observation], Any] | None
+    advisor: Advisor
+
+    @classmethod
+    def of(cls, policy: Policy, advisor: str | None) -> "Contender":
+        ready = loaded(policy)
+        chosen = as_decider(ready).advisor(advisor)
+        if isinstance(ready, Decider):
+            raise SpecError("a replay answers one compilation, not a corpus")
+        return cls(ready if ready is None or callable(ready) else PackedModel.of(ready), chosen)
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What all the trials of one run share."""
+
+    measure: Measure | None = None
+    timeout: float | None = None
+    max_decisions: int | None = None
+    keeps_episodes: bool = False
+    lists_functions: bool = False
+
+    def __post_init__(self) -> None:
+        if self.measure is not None and not callable(self.measure):
+            self.__dict__["measure"] = command_words(self.measure, "the measure")
+
+
+@dataclass(frozen=True)
+class Outcome:
+    measurement: Measurement
+    decisions: int
+    episodes: list[Episode]
+    functions: dict[str, int]
+
+
+@dataclass(frozen=True)
+class Failure:
+    """Why a module has no result. `message` includes what the compiler printed."""
+
+    module: str
+    message: str
+
+    def __str__(self) -> str:
+        return f"{self.module}: {self.message}"
+
+
+def seed_of(seed: int, module: Module, rollout: int) -> int:
+    """Depends on neither the order of the work nor where it runs."""
+    return int(cache_key([str(seed), module.name, str(rollout)])[:15], 16)
+
+
+def run_trial(
+    module: Module, settings: Settings, contender: Contender | None, seed: int
+) -> Outcome | Failure:
+    """With no contender, this is the plain build."""
+    stage = "the plain build" if contender is None else "the build with the policy"
+    try:
+        with Supervisor() as scratch:
+            path = Path(scratch.folder, "module.o")
+            command = module.command.writing_object(path)
+            episodes = []
+            if contender is None:
+                scratch.run(command, settings.timeout)
+            else:
+                episodes = host.run(
+                    command,
+                    contender.policy.unpacked()
+                    if isinstance(contender.policy, PackedModel)
+                    else contender.policy,
+                    advisor=contender.advisor.name,
+                    seed=seed,
+                    timeout=settings.timeout,
+                    max_decisions=settings.max_decisions,
+                    include_default=settings.keeps_episodes,  # ml-compiler-opt's parser asks for that column
+                    capture=True,
+                )
+            stage = f"measuring {stage}"
+            return Outcome(
+                measure_object(path, settings.measure, command, scratch, settings.timeout),
+                sum(map(len, episodes)),
+                episodes if settings.keeps_episodes else [],
+                function_sizes(path, command, scratch) if settings.lists_functions else {},
+            )
+    except (TFUtilsError, OSError) as error:
+        return Failure(module.name, f"in {stage}, {error}")
+    except Exception:  # from a user's policy or measure
+        return Failure(module.name, f"in {stage}:\n{traceback.format_exc().rstrip()}")

@@ -1,0 +1,173 @@
+"""Spreads trials over any `concurrent.futures` executor: local processes, or a Dask cluster."""
+
+import contextlib
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, CancelledError, Executor, Future, wait
+from functools import partial
+from itertools import islice
+from typing import Any, TypeVar
+
+from tfutils.errors import CompilerError, DataError, SpecError
+from tfutils.llvm.corpus import Module
+from tfutils.llvm.probe import advisor_header
+from tfutils.llvm.trials import Contender, Failure, Outcome, Settings, run_trial, seed_of
+
+T = TypeVar("T")
+
+NOTHING_ASKED = (
+    "no module asked for a decision. Are they built with optimisation? If not, add a flag such as -Oz"
+)
+
+_REMOTE_BACKLOG = 256  # trials in flight, where the number of workers is unknown
+
+
+def run_modules(
+    modules: Sequence[Module],
+    contenders: Sequence[Contender],
+    settings: Settings,
+    conclude: Callable[[Module, Outcome, list[Outcome]], T],
+    *,
+    seed: int,
+    rollouts: int = 1,
+    jobs: int | None,
+    executor: Executor | None,
+    progress: bool,
+) -> tuple[dict[str, T], list[Failure]]:
+    """Builds each module once plainly, and `rollouts` times with each contender.
+
+    Gives what `conclude(module, plain, others)` returned, by name, and the failures, in the corpus's order.
+    """
+    from tqdm import tqdm
+
+    if jobs is not None and jobs < 1:
+        raise SpecError(f"jobs is {jobs}; allowed: from 1 up")
+    plans = [(None, 0), *((contender, rollout) for contender in contenders for rollout in range(rollouts))]
+    trials = (
+        ((module, index), partial(run_trial, module, settings, contender, seed_of(seed, module, rollout)))
+        for module in sorted(
+            modules, key=_source_size, reverse=True
+        )  # so that no long one is left to the end
+        for index, (contender, rollout) in enumerate(plans)
+    )
+    unfinished: dict[str, dict[int, Any]] = {}
+    results: dict[str, T | Failure] = {}
+    with contextlib.ExitStack() as stack:
+        if executor is None:
+            _check_compilers(modules, contenders)
+            executor, jobs = stack.enter_context(_local_pool(jobs, len(modules) * len(plans)))
+        bar = stack.enter_context(tqdm(total=len(modules), unit="module", disable=None if progress else True))
+        completed = _as_completed(executor, trials, 2 * jobs + 2 if jobs else _REMOTE_BACKLOG)
+        for (module, index), outcome in stack.enter_context(contextlib.closing(completed)):
+            outcomes = unfinished.setdefault(module.name, {})
+            outcomes[index] = Failure(module.name, outcome) if isinstance(outcome, str) else outcome
+            if len(outcomes) == len(plans):
+                del unfinished[module.name]
+                results[module.name] = _conclusion(
+                    module, [outcomes[at] for at in sorted(outcomes)], conclude
+                )
+                if progress and isinstance(results[module.name], Failure):
+                    bar.write(f"failed: {results[module.name]}", file=sys.stderr)
+                bar.update()
+    ordered = {module.name: results[module.name] for module in modules}
+    failures = [result for result in ordered.values() if isinstance(result, Failure)]
+    return {name: result for name, result in ordered.items() if not isinstance(result, Failure)}, failures
+
+
+@contextlib.contextmanager
+def dask_executor(address: str) -> Iterator[Executor]:
+    """The workers of the Dask scheduler at this address."""
+    try:
+        from distributed import Client
+    except ImportError:
+        raise SpecError("a scheduler needs Dask: pip install 'tfutils[dask]'") from None
+    try:
+        client: Any = Client(address, set_as_default=False)  # type: ignore[no-untyped-call]
+    except (OSError, ValueError) as error:
+        raise CompilerError(f"cannot reach the Dask scheduler: {error}") from None
+    with client:
+        yield client.get_executor(pure=False)
+
+
+def _conclusion(
+    module: Module, outcomes: list[Any], conclude: Callable[[Module, Outcome, list[Outcome]], T]
+) -> T | Failure:
+    for outcome in outcomes:
+        if isinstance(outcome, Failure):
+            return outcome
+    try:
+        return conclude(module, outcomes[0], outcomes[1:])
+    except DataError as error:
+        return Failure(module.name, str(error))
+
+
+def _as_completed(
+    executor: Executor, tasks: Iterator[tuple[T, Callable[[], Any]]], backlog: int
+) -> Generator[tuple[T, Any], None, None]:
+    """Each task's key with its result; or with a message, if the executor gave up on that task alone."""
+    pending: dict[Future[Any], T] = {}
+    try:
+        while True:
+            pending |= {executor.submit(task): key for key, task in islice(tasks, backlog - len(pending))}
+            if not pending:
+                return
+            for future in wait(pending, return_when=FIRST_COMPLETED).done:
+                if isinstance(error := future.exception(), BrokenExecutor | CancelledError):
+                    raise error
+                yield pending.pop(future), f"{type(error).__name__}: {error}" if error else future.result()
+    except (BrokenExecutor, CancelledError) as error:
+        raise CompilerError(f"the workers were lost: {error}") from None
+    finally:
+        for future in pending:
+            future.cancel()
+
+
+@contextlib.contextmanager
+def _local_pool(jobs: int | None, tasks: int) -> Iterator[tuple[Executor, int]]:
+    from multiprocessing import Pipe
+
+    import loky
+
+    count = max(1, min(jobs or loky.cpu_count(), tasks))
+    lifeline, held_end = Pipe(duplex=False)
+    with (
+        lifeline,
+        held_end,
+        loky.ProcessPoolExecutor(count, initializer=_live_while, initargs=(lifeline,)) as pool,
+    ):
+        try:
+            yield pool, count
+        except BaseException:
+            held_end.close()  # or the pool would wait for every compiler that has started
+            raise
+
+
+def _live_while(lifeline: Any) -> None:
+    """Ends this worker when its parent closes the pipe or dies. The supervisors then stop its compilers."""
+
+    def watch() -> None:
+        lifeline.poll(None)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C is the parent's business
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def _check_compilers(modules: Sequence[Module], contenders: Sequence[Contender]) -> None:
+    """One message, rather than one for each module, if no compiler of the corpus can be used."""
+    commands = list({module.command.program: module.command for module in modules}.values())
+    for advisor in {contender.advisor for contender in contenders}:
+        for command in commands:
+            try:
+                advisor_header(command, advisor)
+                break
+            except CompilerError as error:
+                if command is commands[-1]:
+                    raise CompilerError(f"{error}\nChoose another compiler with --compiler") from None
+
+
+def _source_size(module: Module) -> int:
+    return os.path.getsize(module.source) if os.path.isfile(module.source) else 0
