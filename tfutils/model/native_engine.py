@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from tfutils.model.engine import Health
 from tfutils.model.inputs import Inputs
 from tfutils.model.native_model import NativeModel
-from tfutils.model.result import OutputNames, Result
+from tfutils.model.result import Result, output_positions
 from tfutils.native.runtime import LoadedProgram, Machine
 
 _sampling_engines: WeakSet["NativeEngine"] = WeakSet()
@@ -32,7 +32,7 @@ class NativeEngine:
             inputs.record,
             [(port.dtype, port.logged_spec.spec.shape) for port in interface.outputs],
             (vars(Result)["_arrays"], vars(Result)["_positions"]),
-            OutputNames.of(interface.outputs),
+            output_positions(interface.outputs),
             on_fault,
         )
         self.evaluate = self._machine.evaluate

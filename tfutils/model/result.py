@@ -7,17 +7,12 @@ from numpy.typing import NDArray
 
 from tfutils.model.interface import Port, positions_of, unknown_name
 
+_NAMES = object()
 
-class OutputNames(dict[str | int, int]):
-    """Positions by name, shared by all the results of one evaluator."""
 
-    names: tuple[str, ...]
-
-    @classmethod
-    def of(cls, ports: Sequence[Port]) -> "OutputNames":
-        positions = cls(positions_of(ports))
-        positions.names = tuple(port.name for port in ports)
-        return positions
+def output_positions(ports: Sequence[Port]) -> dict[Any, Any]:
+    """What all the results of one evaluator share. It is a plain dict because a subclass is slower to index."""
+    return {**positions_of(ports), _NAMES: tuple(port.name for port in ports)}
 
 
 class Result:
@@ -29,7 +24,7 @@ class Result:
     # The native engine makes results without calling __init__, by filling these slots.
     __slots__ = ("_arrays", "_positions")
 
-    def __init__(self, arrays: tuple[NDArray[Any], ...], positions: OutputNames) -> None:
+    def __init__(self, arrays: tuple[NDArray[Any], ...], positions: dict[Any, Any]) -> None:
         self._arrays = arrays
         self._positions = positions
 
@@ -49,7 +44,8 @@ class Result:
         return isinstance(name, str) and name in self._positions
 
     def keys(self) -> tuple[str, ...]:
-        return self._positions.names
+        names: tuple[str, ...] = self._positions[_NAMES]
+        return names
 
     def items(self) -> list[tuple[str, NDArray[Any]]]:
         return list(zip(self.keys(), self._arrays, strict=True))

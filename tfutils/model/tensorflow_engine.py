@@ -13,7 +13,7 @@ from tfutils.model.flat_graph import static_shape
 from tfutils.model.inputs import Inputs
 from tfutils.model.interface import Port
 from tfutils.model.matching import MatchedModel
-from tfutils.model.result import OutputNames, Result
+from tfutils.model.result import Result, output_positions
 from tfutils.model.row_independence import rows_are_independent
 from tfutils.model.saved_model import tensorflow_message, tf
 from tfutils.model.shapes import fit, is_static, shape_text
@@ -32,7 +32,7 @@ class TensorFlowEngine:
         self._health = health
         self._ports = [port for port in matched.interface.inputs if port.role != "unused"]
         self._outputs = matched.interface.outputs
-        self._output_names = OutputNames.of(self._outputs)
+        self._output_names = output_positions(self._outputs)
         self._fetched = [port.tensor_name for port in self._outputs]
         self._fed = [port.tensor_name for port in self._ports]
         self._independence: dict[tuple[tuple[int, ...], ...], bool] = {}

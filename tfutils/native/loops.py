@@ -153,10 +153,16 @@ class Loops:
 
     def _pick(self, pick: Pick, at: Cursors, width: int, known: dict[Expression, Value]) -> Value:
         code, table = self._code, at[pick.first]
+        counter = getattr(pick.index, "node", None)
+        is_count = (
+            isinstance(counter, CountAbove) and len(counter.thresholds) < pick.count
+        )  # so never too large
 
         def address(index: Value) -> Value:
             wide = convert(code, index, np.dtype(f"u{index.type.width // 8}"), _INDEX)
-            return code.past(table.pointer, code.smaller(wide, pick.count - 1), pick.stride)
+            return code.past(
+                table.pointer, wide if is_count else code.smaller(wide, pick.count - 1), pick.stride
+            )
 
         if width > 1 and all(at[load].strides[0] == 0 for load in loads(pick.index)):
             return code.read(address(self._evaluate(pick.index, at, 1)), table.dtype, width, table.strides[0])

@@ -23,16 +23,15 @@ class ConstantPool:
         """Elements keep the order that they have in memory."""
         content = array.ravel(order="K").tobytes()
         if content not in self._offsets:
-            self._offsets[content] = self._size
-            self._size += aligned(len(content))
+            self._offsets[content] = aligned(self._size, len(content))
+            self._size = self._offsets[content] + len(content)
         return self._offsets[content]
 
     def content(self) -> bytes:
-        return b"".join(
-            part
-            for content in self._offsets
-            for part in (content, bytes(aligned(len(content)) - len(content)))
-        )
+        pool = bytearray(self._size)
+        for content, offset in self._offsets.items():
+            pool[offset : offset + len(content)] = content
+        return bytes(pool)
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Decides which nodes get memory and which fuse into their users, giving a list of steps to emit."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -59,7 +60,7 @@ class Schedule:
 
     def __init__(self, source: graph.Graph, outputs: np.dtype[np.void], events: int | None) -> None:
         self.steps: list[Step] = []
-        self.scratch_bytes = 0
+        self._used = 0
         stack = () if events is None else (events,)
         self._keys = self._allocate(np.uint64, stack)
         self._inputs = Buffer(Region.INPUTS, 0, np.empty(stack, source.input_record))
@@ -83,6 +84,7 @@ class Schedule:
         for index, root in enumerate(roots):
             self._add(None, Load(results, results.base[str(index)]), [self._values[root]], root)
         self._gather_masked_steps()
+        self.scratch_bytes = aligned(self._used)
 
     def _expression(self, node: Node) -> Expression:
         operands = [self._values[operand] for operand in node.operands]
@@ -154,9 +156,10 @@ class Schedule:
         self.steps.append(Step(kind, target, tuple(sources), rows))
 
     def _allocate(self, dtype: Any, shape: tuple[int, ...]) -> Load:
-        offset = self.scratch_bytes
-        self.scratch_bytes += aligned(int(np.prod(shape)) * np.dtype(dtype).itemsize)
-        if self.scratch_bytes > MAX_SCRATCH_BYTES:
+        size = math.prod(shape) * np.dtype(dtype).itemsize
+        offset = aligned(self._used, size)
+        self._used = offset + size
+        if self._used > MAX_SCRATCH_BYTES:
             raise UnsupportedModelError("one event needs more than 1 GiB of intermediate values")
         base = np.empty(shape, dtype)
         return Load(Buffer(Region.SCRATCH, offset, base), base)
@@ -170,8 +173,10 @@ class Schedule:
         self.steps.sort(key=lambda step: step.target.buffer in late)
 
 
-def aligned(size: int) -> int:
-    return -(-size // ALIGNMENT) * ALIGNMENT
+def aligned(offset: int, size: int = ALIGNMENT) -> int:
+    """The next place where `size` bytes take as few cache lines as they can."""
+    step = min(ALIGNMENT, 1 << (size - 1).bit_length())
+    return -(-offset // step) * step
 
 
 def _shared_nodes(nodes: Sequence[Node], roots: Sequence[Node]) -> set[Node]:
