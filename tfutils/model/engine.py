@@ -30,6 +30,10 @@ class Engine(Protocol):
     def evaluate(self) -> Callable[[], Result]:
         """Evaluates the record of inputs that the engine was made with."""
 
+    @property
+    def has_changed_state(self) -> bool:
+        """Whether the model may now answer differently from one that is newly loaded."""
+
     def evaluate_rows(self, columns: Mapping[str, NDArray[Any]], count: int) -> list[NDArray[Any]]:
         """One column for each output. `columns` has the needed inputs, checked; reserved ones keep their value."""
 

@@ -9,6 +9,7 @@ from tfutils.errors import UnsupportedModelError
 from tfutils.jit.machine import host_target
 from tfutils.model.engine import Engine, Health
 from tfutils.model.folder import content_digest
+from tfutils.model.forks import with_live_tensorflow
 from tfutils.model.inputs import Inputs
 from tfutils.model.interface import Interface
 from tfutils.model.native_engine import NativeEngine
@@ -40,11 +41,11 @@ def choose_engine(request: Request, wanted: str, digest: str) -> Choice:
         featurizer = matched.featurizer_graph
     key = cache_key(request, digest, featurizer)
     if model := NativeModel.load(key):
-        return _native(model, "its compiled code was in the cache")
+        return _native(model)
 
     matched = matched or _match(request)
     try:
-        model = _compile(matched)
+        model = with_live_tensorflow(_compile)(matched)
     except UnsupportedModelError as error:
         if wanted == "native":
             raise UnsupportedModelError(
@@ -53,7 +54,7 @@ def choose_engine(request: Request, wanted: str, digest: str) -> Choice:
         return _tensorflow(matched, f"the native engine cannot take it: {error}")
     if content_digest(request.folder) == digest:  # a trainer may have saved over it meanwhile
         model.store(key)
-    return _native(model, "it was compiled just now")
+    return _native(model)
 
 
 def _match(request: Request) -> "MatchedModel":
@@ -76,10 +77,8 @@ def _compile(matched: "MatchedModel") -> NativeModel:
     )
 
 
-def _native(model: NativeModel, origin: str) -> Choice:
-    return Choice(
-        "native", f"every op has a native form; {origin}", model.interface, partial(NativeEngine, model)
-    )
+def _native(model: NativeModel) -> Choice:
+    return Choice("native", "every op has a native form", model.interface, partial(NativeEngine, model))
 
 
 def _tensorflow(matched: "MatchedModel", reason: str) -> Choice:

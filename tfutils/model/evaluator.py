@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tfutils.errors import DataError, ModelError, SpecError
+from tfutils.errors import DataError, EvaluationError, ModelError, SpecError
 from tfutils.model.columns import input_columns
 from tfutils.model.engine import Health
 from tfutils.model.engine_choice import ENGINES, choose_engine
@@ -149,6 +149,8 @@ class ModelEvaluator:
 
     def __getstate__(self) -> tuple[Any, ...]:
         self._health.check()
+        if self._engine.has_changed_state:
+            raise EvaluationError(f"{self.path} has changed its state, which a copy would lose")
         return self._request, self._wanted_engine, self._seed, self._digest, self.inputs.record
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:

@@ -12,6 +12,8 @@ from tensorflow.python.framework import op_def_registry  # isort: skip
 from tensorflow.python.grappler.tf_optimizer import OptimizeGraph  # isort: skip
 
 CALL_OPS = frozenset({"PartitionedCall", "StatefulPartitionedCall"})
+CHECK_OPS = frozenset({"Assert", "CheckNumerics"})
+_PRINT_OPS = {"Print", "PrintV2"}
 # TensorFlow marks these as stateful, though they change nothing themselves.
 _HARMLESS_OPS = CALL_OPS | {
     *("VarHandleOp", "VariableV2", "Variable", "ReadVariableOp", "ResourceGather", "ResourceGatherNd"),
@@ -69,6 +71,11 @@ class FlatGraph:
     def effects(self, outputs: Iterable[str], fed: Collection[str]) -> list[Any]:
         """The reached ops that matter beyond their outputs: they write state, or check something."""
         return [op for op in self.reached_ops(outputs, fed) if any(map(has_effect, self.op_types(op)))]
+
+    def has_state(self, outputs: Iterable[str], fed: Collection[str]) -> bool:
+        """Whether a run can change what the next one gives."""
+        op_types = {op_type for op in self.effects(outputs, fed) for op_type in self.op_types(op)}
+        return any(map(has_effect, op_types - CHECK_OPS - _PRINT_OPS))
 
     def sources(self, outputs: Collection[str], fed: Collection[str]) -> set[str]:
         """The fed tensors and placeholders whose values can change the outputs or the model's state."""

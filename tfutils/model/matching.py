@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from tfutils.errors import ModelError, suggest
 from tfutils.model.description import (
@@ -33,6 +33,10 @@ class MatchedModel:
     flat: FlatGraph  # with the shapes of one event
     featurizer_graph: bytes
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        # TensorFlow's graph objects cannot be pickled, but they follow from the rest.
+        return _rebuilt, (self.description.model, self.description.signature, self.interface)
+
 
 def match(request: Request) -> MatchedModel:
     model = SavedModel(request.folder, request.tags)
@@ -51,8 +55,7 @@ def match(request: Request) -> MatchedModel:
     if not outputs:
         raise ModelError(f"{model.folder}: there are no outputs to evaluate")
 
-    with model.failures_as_model_errors("the input shapes do not suit its graph"):
-        flat = FlatGraph(description.inlined, {port.tensor_name: port.graph_shape for port in inputs})
+    flat = _graph_of_one_event(description, inputs)
     fed, fetched = [port.tensor_name for port in inputs], [port.tensor_name for port in outputs]
     op_types = {op_type for op in flat.reached_ops(fetched, fed) for op_type in flat.op_types(op)}
     if writers := sorted(op_types & _FILE_WRITING_OPS):
@@ -63,6 +66,16 @@ def match(request: Request) -> MatchedModel:
         is_sampling=bool(op_types & RANDOM_OPS),
     )
     return MatchedModel(description, interface, flat, featurizer_graph)
+
+
+def _graph_of_one_event(description: ModelDescription, inputs: Sequence[Port]) -> FlatGraph:
+    with description.model.failures_as_model_errors("the input shapes do not suit its graph"):
+        return FlatGraph(description.inlined, {port.tensor_name: port.graph_shape for port in inputs})
+
+
+def _rebuilt(model: SavedModel, signature: str | None, interface: Interface) -> MatchedModel:
+    description = ModelDescription(model, signature)
+    return MatchedModel(description, interface, _graph_of_one_event(description, interface.inputs), b"")
 
 
 def _saved_output_specs(model: SavedModel, signature: str | None) -> tuple[LoggedFeatureSpec, ...] | None:

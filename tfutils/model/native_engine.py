@@ -1,23 +1,22 @@
 """Runs a compiled model."""
 
-import os
 import random
 from collections.abc import Mapping
 from typing import Any, NoReturn
-from weakref import WeakSet
 
 from numpy.typing import NDArray
 
 from tfutils.model.engine import Health
+from tfutils.model.forks import branch_seed, watched
 from tfutils.model.inputs import Inputs
 from tfutils.model.native_model import NativeModel
 from tfutils.model.result import Result, output_positions
 from tfutils.native.runtime import LoadedProgram, Machine
 
-_sampling_engines: WeakSet["NativeEngine"] = WeakSet()
-
 
 class NativeEngine:
+    has_changed_state = False
+
     def __init__(self, model: NativeModel, inputs: Inputs, health: Health, seed: int | None) -> None:
         interface, messages = model.interface, model.fault_messages
 
@@ -39,7 +38,7 @@ class NativeEngine:
         self.forks = 0
         if interface.is_sampling:
             self.reseed(seed)
-            _sampling_engines.add(self)
+            watched.add(self)
 
     def evaluate_rows(self, columns: Mapping[str, NDArray[Any]], count: int) -> list[NDArray[Any]]:
         read = [
@@ -55,18 +54,4 @@ class NativeEngine:
         self._machine.stop()
 
     def branch_off(self) -> None:
-        """Leaves the parent's draws, and each sibling's, in a way that a seed still repeats."""
-        self._machine.next_key = random.Random(f"{self._machine.next_key} {self.forks}").getrandbits(64)
-
-
-def _count_fork() -> None:
-    for engine in _sampling_engines:
-        engine.forks += 1
-
-
-def _branch_off_in_child() -> None:
-    for engine in _sampling_engines:
-        engine.branch_off()
-
-
-os.register_at_fork(after_in_parent=_count_fork, after_in_child=_branch_off_in_child)
+        self._machine.next_key = branch_seed(self._machine.next_key, self.forks)

@@ -32,7 +32,10 @@ class SavedModel:
         graphs = self._loader.saved_model.meta_graphs
         self.tag_sets = [sorted(graph.meta_info_def.tags) for graph in graphs]
         self.tags = self._choose_tags(tags)
-        self.meta_graph = graphs[self.tag_sets.index(self.tags)]
+
+    @property
+    def meta_graph(self) -> Any:
+        return self._loader.saved_model.meta_graphs[self.tag_sets.index(self.tags)]
 
     def nodes(self) -> Iterator[Any]:
         """Every NodeDef, those inside functions too."""

@@ -1,26 +1,26 @@
 """Runs a model's own graph on a TensorFlow session callable."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tfutils.errors import DataError
+from tfutils.errors import DataError, EvaluationError
 from tfutils.model.engine import Health
 from tfutils.model.flat_graph import static_shape
+from tfutils.model.forks import branch_seed, watched, with_live_tensorflow
 from tfutils.model.inputs import Inputs
 from tfutils.model.interface import Port
 from tfutils.model.matching import MatchedModel
 from tfutils.model.result import Result, output_positions
 from tfutils.model.row_independence import rows_are_independent
-from tfutils.model.saved_model import tensorflow_message, tf
+from tfutils.model.saved_model import tf
+from tfutils.model.session import SessionCall
 from tfutils.model.shapes import fit, is_static, shape_text
 from tfutils.native.traversal import postorder
 from tfutils.specs import same_but_for_ones
-
-from tensorflow.core.protobuf.config_pb2 import CallableOptions  # isort: skip
 
 _ROWS_PER_CALL = 4096  # bounds the memory that intermediate tensors take
 
@@ -41,8 +41,10 @@ class TensorFlowEngine:
         ignored = {op.outputs[0].name: op.outputs[0] for op in self._unfed_placeholders()}
         self._fed += ignored
         self._zeros = [_zeros_like(tensor) for tensor in ignored.values()]
-        self._session: Any = None
+        self._session = SessionCall(self._description.model, self._fed, self._fetched)
+        self._has_state = matched.flat.has_state(self._fetched, self._fed)
         self.reseed(seed)
+        watched.add(self)
 
     def evaluate(self) -> Result:
         # Copies both ways: TensorFlow may keep a fed buffer in a variable, or hand out a variable's own.
@@ -80,23 +82,33 @@ class TensorFlowEngine:
 
     def reseed(self, seed: int | None) -> None:
         """TensorFlow fixes seeds when it makes a session, so this starts a new one."""
-        model = self._description.model
-        model.seed_random_ops(seed)
         self.close()
-        self._session = model.start_session()
-        with model.failures_as_model_errors("it cannot be run"), self._session.graph.as_default():
-            # A callable refuses to fetch a tensor twice, or one that is fed.
-            fetches = [
-                tf.identity(self._session.graph.get_tensor_by_name(name)).name for name in self._fetched
-            ]
-            options = CallableOptions(feed=self._fed, fetch=fetches)
-            self._callable = self._session._make_callable_from_options(options)
+        self._seed, self.forks, self._has_run = seed, 0, False
+        self._prepare()
+        if self._call is self._session:
+            self._session.start()
+
+    def branch_off(self) -> None:
+        self._session.abandon()
+        if self.has_changed_state:
+            self._health.problem = (
+                "the state of its model stayed in the process that this one was forked from"
+            )
+        elif self._health.problem is None:
+            self._seed = None if self._seed is None else branch_seed(self._seed, self.forks)
+            self._prepare()
+
+    @property
+    def has_changed_state(self) -> bool:
+        return self._has_state and self._has_run
 
     def close(self) -> None:
-        self._callable = None
-        if self._session is not None:
-            self._session.close()
-        self._session = None
+        self._session.close()
+        self._call: Callable[..., list[Any]] = self._session
+
+    def _prepare(self) -> None:
+        self._description.model.seed_random_ops(self._seed)
+        self._call = with_live_tensorflow(self._session)
 
     @cached_property
     def _views(self) -> list[NDArray[Any]]:
@@ -121,10 +133,11 @@ class TensorFlowEngine:
 
     def _run(self, feeds: list[NDArray[Any]]) -> list[Any]:
         self._health.check()
+        self._has_run = True
         try:
-            return list(self._callable(*feeds, *self._zeros))
-        except tf.errors.OpError as error:
-            self._health.fail(tensorflow_message(error))
+            return self._call(*feeds, *self._zeros)
+        except EvaluationError as error:
+            self._health.fail(str(error))
 
     def _shaped(self, port: Port, result: Any) -> NDArray[Any]:
         array = np.array(result, port.dtype)

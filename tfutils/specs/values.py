@@ -4,7 +4,7 @@ Rounding to the nearest float is the one change allowed. A result may share memo
 """
 
 import math
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -22,7 +22,8 @@ def checked_value(value: object, spec: TensorSpec, name: str | None = None) -> N
     array = checked_elements(value, spec.dtype, name or spec.name)
     if array.shape == spec.shape:
         return array
-    _check_shape(array.shape, spec, f"{name or spec.name!r}")
+    if not _fits(array.shape, spec.shape):
+        raise _wrong_shape(array.shape, spec, repr(name or spec.name))
     return array.reshape(spec.shape)
 
 
@@ -33,8 +34,8 @@ def checked_column(values: object, spec: TensorSpec, name: str | None = None) ->
         raise DataError(f"{name or spec.name!r} needs one value per event, not a single number")
     if shape[1:] == spec.shape:
         return array
-    if len(array):
-        _check_shape(array.shape[1:], spec, f"each event of {name or spec.name!r}")
+    if shape[0] and not _fits(shape[1:], spec.shape):
+        raise _wrong_shape(shape[1:], spec, f"each event of {name or spec.name!r}")
     return array.reshape(len(array), *spec.shape)
 
 
@@ -64,12 +65,16 @@ def checked_elements(value: object, dtype: np.dtype[Any], name: str) -> NDArray[
     return _as_floats(array, dtype, name) if dtype.kind == "f" else _as_integers(array, dtype, name)
 
 
-def _check_shape(shape: tuple[int, ...], spec: TensorSpec, subject: str) -> None:
-    if not (same_but_for_ones(shape, spec.shape) or same_but_for_ones(shape, (spec.element_count,))):
-        raise DataError(
-            f"{subject} needs {spec.element_count} element(s), in shape {list(spec.shape)} or flat; "
-            f"got {math.prod(shape)}, in shape {list(shape)}"
-        )
+@lru_cache(4096)
+def _fits(given: tuple[int, ...], wanted: tuple[int, ...]) -> bool:
+    return same_but_for_ones(given, wanted) or same_but_for_ones(given, (math.prod(wanted),))
+
+
+def _wrong_shape(shape: tuple[int, ...], spec: TensorSpec, subject: str) -> DataError:
+    return DataError(
+        f"{subject} needs {spec.element_count} element(s), in shape {list(spec.shape)} or flat; "
+        f"got {math.prod(shape)}, in shape {list(shape)}"
+    )
 
 
 def _as_floats(array: NDArray[Any], dtype: np.dtype[Any], name: str) -> NDArray[Any]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tfutils.errors import UnsupportedModelError
-from tfutils.model.flat_graph import CALL_OPS, has_effect, operands
+from tfutils.model.flat_graph import CALL_OPS, CHECK_OPS, has_effect, operands
 from tfutils.model.interface import Port, input_record
 from tfutils.model.lowering.registry import LOWERINGS, Checks, Op, known
 from tfutils.model.matching import MatchedModel
@@ -22,11 +22,10 @@ from tfutils.specs import same_but_for_ones
 from tensorflow.python.eager.context import eager_mode  # isort: skip
 from tensorflow.python.framework.function_def_to_graph import function_def_to_graph  # isort: skip
 
-_CHECK_OPS = {"Assert", "CheckNumerics"}
 _CONDITIONAL_OPS = {"If", "StatelessIf"}
 _VARIABLE_OPS = {"VarHandleOp", "VariableV2", "Variable"}
 # A variable stands for its value here, so TensorFlow could not run the ops that take its handle.
-_NEVER_FOLDED = RANDOM_OPS | _CHECK_OPS | {"Identity", "ReadVariableOp", "ResourceGather", "VariableShape"}
+_NEVER_FOLDED = RANDOM_OPS | CHECK_OPS | {"Identity", "ReadVariableOp", "ResourceGather", "VariableShape"}
 
 
 def lower(matched: MatchedModel) -> tuple[Graph, list[str]]:
@@ -40,7 +39,7 @@ def lower(matched: MatchedModel) -> tuple[Graph, list[str]]:
     fetched = [port.tensor_name for port in interface.outputs]
     effects = flat.effects(fetched, values)
     for operation in effects:
-        if unsupported := sorted(filter(has_effect, flat.op_types(operation) - _CHECK_OPS)):
+        if unsupported := sorted(filter(has_effect, flat.op_types(operation) - CHECK_OPS)):
             raise UnsupportedModelError(f"it has state or side effects ({unsupported[0]} {operation.name})")
 
     walker = _Walker(matched, fetched, values)

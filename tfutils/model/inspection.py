@@ -1,0 +1,110 @@
+"""What `tfutils inspect` says of a model, as plain data. It is cached, so a second look needs no TensorFlow."""
+
+import json
+import os
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from tfutils.errors import ModelError, SpecError
+from tfutils.jit import cache
+from tfutils.model.engine_choice import choose_engine
+from tfutils.model.folder import content_digest, model_folder
+from tfutils.model.interface import Port
+from tfutils.model.native_model import cache_key
+from tfutils.model.request import Request
+from tfutils.specs import LoggedFeatureSpec, TensorSpec
+from tfutils.specs.files import OUTPUT_SPEC_FILE
+
+if TYPE_CHECKING:
+    from tfutils.model.description import ModelDescription, Signature, TensorInfo
+
+
+def inspect_model(
+    path: str | os.PathLike[str], tags: str | None = None, signature: str | None = None
+) -> dict[str, Any]:
+    request = Request(model_folder(path), None, None, tags, signature, None)
+    digest = content_digest(request.folder)
+    key = cache.cache_key(["inspection", str(request.folder), cache_key(request, digest, "")])
+    if (entry := cache.load(key)) is None:
+        entry = memoryview(json.dumps(_report(request, digest)).encode())
+        if content_digest(request.folder) == digest:
+            cache.store(key, bytes(entry))
+    return dict(json.loads(bytes(entry)))
+
+
+def _report(request: Request, digest: str) -> dict[str, Any]:
+    from tfutils.model.description import ModelDescription, choose_signature
+    from tfutils.model.matching import match
+    from tfutils.model.saved_model import SavedModel
+
+    model = SavedModel(request.folder, request.tags)
+    description = ModelDescription(model, None)
+    if request.signature:
+        choose_signature(model, request.signature)
+    has_output_spec = (request.folder / OUTPUT_SPEC_FILE).exists()
+    report: dict[str, Any] = {
+        "path": str(request.folder),
+        "tag_sets": model.tag_sets,
+        "tags": model.tags,
+        "signatures": {name: _signature(description, each) for name, each in description.signatures.items()},
+        "output_spec": None,
+    }
+    try:
+        try:
+            matched = match(request)
+            report["output_spec"] = {"agrees": True, "problem": None} if has_output_spec else None
+        except (ModelError, SpecError) as error:
+            if not has_output_spec:
+                raise
+            report["output_spec"] = {"agrees": False, "problem": _cause(error, request)}
+            # The signature's own outputs are then the way to a file that does agree.
+            outputs = description.signatures[choose_signature(model, request.signature)].outputs
+            request = replace(request, output_specs=tuple(map(_spec_of, outputs)))
+            matched = match(request)
+        choice = choose_engine(request, "auto", digest)
+    except (ModelError, SpecError) as error:
+        unusable = {"engine": None, "engine_reason": _cause(error, request)}
+        return report | {"signature": None, "input_specs": None, "output_specs": None} | unusable
+    return report | {
+        "signature": matched.description.signature,
+        "input_specs": _spec_file(choice.interface.inputs),
+        "output_specs": _spec_file(choice.interface.outputs),
+        "engine": choice.name,
+        "engine_reason": choice.reason,
+    }
+
+
+def _signature(description: "ModelDescription", signature: "Signature") -> dict[str, Any]:
+    def listed(tensors: "list[TensorInfo]") -> list[dict[str, Any]]:
+        return [
+            {
+                "key": each.key,
+                "name": each.name,
+                "port": each.port,
+                "type": each.type_name,
+                "shape": each.shape,
+            }
+            for each in tensors
+        ]
+
+    fed = [each.tensor_name for each in signature.inputs]
+    sources = description.flat.sources([each.tensor_name for each in signature.outputs], fed)
+    return {
+        "inputs": listed(signature.inputs),
+        "outputs": listed(signature.outputs),
+        "unused_inputs": [each.key for each in signature.inputs if each.tensor_name not in sources],
+    }
+
+
+def _spec_of(output: "TensorInfo") -> LoggedFeatureSpec:
+    shape = [size or 1 for size in output.shape or ()]
+    return LoggedFeatureSpec(TensorSpec(output.name, output.type_name, shape, output.port), output.key)
+
+
+def _spec_file(ports: tuple[Port, ...]) -> list[dict[str, Any]] | None:
+    return [port.logged_spec.to_dict() for port in ports] if all(port.is_static for port in ports) else None
+
+
+def _cause(error: Exception, request: Request) -> str:
+    """Without the folder and the list of tensors, which the report has already."""
+    return str(error).partition("\n")[0].removeprefix(f"{request.folder}: ")
