@@ -61,7 +61,8 @@ def _become(command: Command) -> NoReturn:
 
 
 def _host(command: Command, arguments: argparse.Namespace) -> int:
-    from tfutils.llvm.launcher import die_of, is_folder, passing_signals
+    from tfutils.llvm.build_logs import is_folder
+    from tfutils.llvm.signals import die_of, passing_signals
     from tfutils.llvm.supervisor import CommandFailedError
 
     model = load_model(arguments.model, arguments)
@@ -83,8 +84,8 @@ def _host(command: Command, arguments: argparse.Namespace) -> int:
 
 def _compile(command: Command, policy: "Policy", arguments: argparse.Namespace) -> None:
     from tfutils.llvm import host
-    from tfutils.llvm.launcher import claimed_log, is_folder, log_in_folder
-    from tfutils.llvm.policies import Replay
+    from tfutils.llvm.build_logs import claimed_log, is_folder, log_in_folder
+    from tfutils.llvm.replay import Replay
 
     replay, log, overwrite = arguments.replay, arguments.log, arguments.overwrite
     if replay is not None:

@@ -4,7 +4,6 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from tfutils.llvm.channel import IllegalReplyError as IllegalReplyError
     from tfutils.llvm.collection import Collection as Collection
     from tfutils.llvm.collection import collect as collect
     from tfutils.llvm.comparison import Comparison as Comparison
@@ -14,13 +13,14 @@ if TYPE_CHECKING:
     from tfutils.llvm.environment import CompilerEnv as CompilerEnv
     from tfutils.llvm.host import run as run
     from tfutils.llvm.policies import Observation as Observation
-    from tfutils.llvm.policies import Replay as Replay
     from tfutils.llvm.probe import advisor_features as advisor_features
+    from tfutils.llvm.protocol import IllegalReplyError as IllegalReplyError
+    from tfutils.llvm.replay import Replay as Replay
     from tfutils.llvm.supervisor import CommandFailedError as CommandFailedError
     from tfutils.llvm.workers import dask_executor as dask_executor
 
 _HOMES = {
-    "IllegalReplyError": "channel",
+    "IllegalReplyError": "protocol",
     "Collection": "collection",
     "collect": "collection",
     "Comparison": "comparison",
@@ -30,7 +30,7 @@ _HOMES = {
     "CompilerEnv": "environment",
     "run": "host",
     "Observation": "policies",
-    "Replay": "policies",
+    "Replay": "replay",
     "advisor_features": "probe",
     "CommandFailedError": "supervisor",
     "dask_executor": "workers",

@@ -9,12 +9,13 @@ import numpy as np
 from tfutils.errors import CompilerError, DataError, SpecError
 from tfutils.jit.cache import cache_key
 from tfutils.llvm.advisors import INLINER
-from tfutils.llvm.commands import Word
-from tfutils.llvm.corpus import Corpus, Module, Words, load_corpus
+from tfutils.llvm.corpus import Corpus, Module, load_corpus
 from tfutils.llvm.measures import Measure, Measurement, require_measure, reward, total
+from tfutils.llvm.packed_model import PackedModel
 from tfutils.llvm.parts import Parts, stamp
 from tfutils.llvm.policies import Policy
-from tfutils.llvm.trials import Contender, Failure, Outcome, PackedModel, Settings
+from tfutils.llvm.trials import Contender, Failure, Outcome, Settings
+from tfutils.llvm.words import Word, Words
 from tfutils.llvm.workers import NOTHING_ASKED, run_modules
 from tfutils.logging import Episode
 from tfutils.logging.formats import format_of_path

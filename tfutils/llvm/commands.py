@@ -6,19 +6,18 @@ A launcher consults this module before every step of a build, so it imports noth
 import os
 import re
 import shlex
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 from tfutils.errors import SpecError
+from tfutils.llvm.words import Word, reading_response_files
 
-Word = str | os.PathLike[str]
 Argument = tuple[str, ...]  # one word, or an option and its value
 
 _COMPILER = re.compile(r"(?:^|-)(clang(?:\+\+|-cl)?|opt|llc|g?cc|[cg]\+\+)(?:-[\d.]+)?$")
 _SOURCE = re.compile(r"\.(?:c|i|ii|C|cc|CC|cp|cpp|CPP|cxx|CXX|c\+\+|C\+\+|cppm|ccm|cxxm|pcm|iim|mi?|mm|mii|M"
                      r"|cu|cui|hip|hipi|cl|clcpp|hlsl|ll|bc|ast)$")  # fmt: skip
 _STOPS_EARLY = {"-E", "-M", "-MM", "-fsyntax-only", "-###", "--version", "--help", "-help", "--analyze"}
-_MAX_RESPONSE_FILES = 1000
 
 # Options that make the compiler write a file of the build, or only describe one.
 _OUTPUT_WITH_VALUE = frozenset(
@@ -46,11 +45,11 @@ class Command:
     def __init__(self, words: Iterable[Word], directory: Word | None = None) -> None:
         if isinstance(words, str):
             raise SpecError(f"a command is a list of words, such as {words.split()!r:.80}, not one string")
-        self.words = tuple(os.fspath(word) for word in words)
+        self.words = tuple([os.fspath(word) for word in words])
         self.directory = None if directory is None else os.fspath(directory)
         if not self.words:
             raise SpecError("the compiler's command is empty")
-        if any("\0" in word for word in self.words):
+        if "\0" in "".join(self.words):
             raise SpecError(f"the command holds a NUL character: {self.words!r:.200}")
         position, self.name = _find_compiler(self.words)
         self.program = self.words[: position + 1]
@@ -62,7 +61,7 @@ class Command:
     @cached_property
     def arguments(self) -> list[Argument]:
         """What follows the program, with response files read."""
-        words = self._expanded(self.words[len(self.program) :])
+        words = reading_response_files(self.words[len(self.program) :], self.path)
         return [(word, next(words, "")) if word in _WITH_VALUE else (word,) for word in words]
 
     @cached_property
@@ -191,30 +190,6 @@ class Command:
         return Command(
             [*self.program, *(word for argument in arguments for word in argument)], self.directory
         )
-
-    def _expanded(self, words: Sequence[str]) -> Iterator[str]:
-        pending, files = list(reversed(words)), 0
-        while pending:
-            word = pending.pop()
-            # Only a regular file: reading a pipe here would leave nothing for the compiler.
-            if not (word.startswith("@") and os.path.isfile(self.path(word[1:]))):
-                yield word
-                continue
-            files += 1
-            if files > _MAX_RESPONSE_FILES:
-                raise SpecError(
-                    f"more than {_MAX_RESPONSE_FILES} response files; does {word} include itself?"
-                )
-            with open(self.path(word[1:]), encoding="utf-8-sig", errors="surrogateescape") as file:
-                pending += reversed(split_words(file.read(), word))
-
-
-def split_words(text: str, origin: str) -> list[str]:
-    """The words of a command as a shell quotes them."""
-    try:
-        return shlex.split(text)
-    except ValueError as error:
-        raise SpecError(f"{origin}: {str(error).lower()} in {text!r:.200}") from None
 
 
 def _find_compiler(words: Sequence[str]) -> tuple[int, str]:

@@ -9,10 +9,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from tfutils.errors import CompilerError, SpecError
-from tfutils.llvm.corpus import Corpus, Module, Words, load_corpus
+from tfutils.llvm.corpus import Corpus, Module, load_corpus
 from tfutils.llvm.measures import Measure, total
 from tfutils.llvm.policies import Policy
 from tfutils.llvm.trials import Contender, Failure, Outcome, Settings
+from tfutils.llvm.words import Words
 from tfutils.llvm.workers import NOTHING_ASKED, run_modules
 
 KEPT_FUNCTIONS = 50

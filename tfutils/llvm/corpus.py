@@ -2,19 +2,18 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from tfutils.errors import SpecError
-from tfutils.llvm.commands import Command, Word, split_words
+from tfutils.llvm.commands import Command
+from tfutils.llvm.words import Word, Words, as_words, program_words, split_words
 from tfutils.specs import read_json
 
 _DATABASE = "compile_commands.json"
 _DESCRIPTION = "corpus_description.json"
 _DEFAULT_COMPILER = "clang"
-
-Words = Word | Sequence[Word]
 
 
 class Module(NamedTuple):
@@ -31,8 +30,8 @@ def load_corpus(corpus: Corpus, compiler: Words | None = None, flags: Words = ()
 
     `compiler` replaces the corpus's own, and `flags` are added last. Strings are split as by a shell.
     """
-    program = None if compiler is None else command_words(compiler, "the compiler")
-    extra = _words(flags, "the flags")
+    program = None if compiler is None else program_words(compiler, "the compiler")
+    extra = as_words(flags, "the flags")
     modules: dict[object, Module] = {}
     for item in [corpus] if isinstance(corpus, str | os.PathLike | Module) else corpus:
         for module in (
@@ -45,21 +44,6 @@ def load_corpus(corpus: Corpus, compiler: Words | None = None, flags: Words = ()
     if not modules:
         raise SpecError("the corpus has no source file, .ll or .bc file to compile")
     return _named_apart(list(modules.values()))
-
-
-def command_words(command: Words, what: str) -> list[str]:
-    """A program and its arguments, to be run from any directory."""
-    is_one_path = isinstance(command, str) and os.path.isfile(command)
-    words = [str(command)] if is_one_path else _words(command, what)
-    if not words:
-        raise SpecError(f"{what} is empty")
-    return [os.path.abspath(words[0]) if os.sep in words[0] else words[0], *words[1:]]
-
-
-def _words(words: Words, what: str) -> list[str]:
-    if isinstance(words, str):
-        return split_words(words, what)
-    return [os.fspath(word) for word in ([words] if isinstance(words, os.PathLike) else words)]
 
 
 def _read(path: Path, program: list[str]) -> Iterable[Module]:
@@ -151,19 +135,25 @@ def _cc1_words(path: str) -> list[str]:
 
 
 def _string(fields: dict[str, Any], key: str) -> str:
-    if not _is_text(value := fields.get(key)):
-        raise SpecError(f'"{key}" is {f"{value!r:.80}" if key in fields else "missing"}; allowed: a string')
-    return str(value)
+    try:
+        return _as_the_system_spells(fields[key])
+    except (KeyError, TypeError, ValueError):
+        given = f"{fields[key]!r:.80}" if key in fields else "missing"
+        raise SpecError(f'"{key}" is {given}; allowed: a string') from None
 
 
 def _strings(fields: dict[str, Any], key: str) -> list[str]:
-    if not isinstance(value := fields[key], list) or not all(map(_is_text, value)):
-        raise SpecError(f'"{key}" is {value!r:.80}; allowed: a list of strings')
-    return value
+    try:
+        return list(map(_as_the_system_spells, fields[key] if isinstance(fields[key], list) else [None]))
+    except (TypeError, ValueError):
+        raise SpecError(f'"{key}" is {fields[key]!r:.80}; allowed: a list of strings') from None
 
 
-def _is_text(value: object) -> bool:
-    return isinstance(value, str) and "\0" not in value and value.encode(errors="replace").decode() == value
+def _as_the_system_spells(text: Any) -> str:
+    """The compiler must get the file's own bytes, whatever the locale."""
+    if "\0" in text:
+        raise ValueError
+    return os.fsdecode(str.encode(text))
 
 
 def _named_apart(modules: list[Module]) -> list[Module]:

@@ -10,13 +10,15 @@ from numpy.typing import NDArray
 
 from tfutils.errors import CompilerError
 from tfutils.llvm.advisors import EVICTION, INLINER, advisor_named
-from tfutils.llvm.channel import PRIORITY_LIMIT, Compilation, IllegalReplyError
-from tfutils.llvm.commands import Command, Word
+from tfutils.llvm.channel import Compilation
+from tfutils.llvm.commands import Command
 from tfutils.llvm.corpus import Module
 from tfutils.llvm.measures import Measure, measure_object, require_measure, reward, total
 from tfutils.llvm.probe import explaining_silence
+from tfutils.llvm.protocol import PRIORITY_LIMIT, IllegalReplyError
 from tfutils.llvm.supervisor import Supervisor
 from tfutils.llvm.trials import Settings
+from tfutils.llvm.words import Word
 from tfutils.specs import TensorSpec
 
 try:

@@ -13,11 +13,13 @@ import numpy as np
 from tfutils.errors import CompilerError, DataError, EvaluationError, SpecError
 from tfutils.llvm.advisors import DEFAULT_FEATURE, INLINER, Advisor
 from tfutils.llvm.channel import Compilation
-from tfutils.llvm.commands import Command, Word
+from tfutils.llvm.commands import Command
 from tfutils.llvm.cores import sharing_a_core
-from tfutils.llvm.policies import Decider, Heuristic, Policy, Replay, as_decider
+from tfutils.llvm.policies import Decider, Heuristic, Policy, as_decider
 from tfutils.llvm.probe import explaining_silence, sends_sound_default
+from tfutils.llvm.replay import Replay
 from tfutils.llvm.supervisor import Supervisor
+from tfutils.llvm.words import Word
 from tfutils.logging import Episode
 from tfutils.logging.formats.training_log_header import Header
 

@@ -13,8 +13,9 @@ import numpy as np
 
 from tfutils.errors import CompilerError, DataError, SpecError
 from tfutils.llvm.advisors import INLINER, Advisor
-from tfutils.llvm.commands import Command, Word
+from tfutils.llvm.commands import Command
 from tfutils.llvm.supervisor import Supervisor
+from tfutils.llvm.words import Word
 from tfutils.specs.tensor_spec import parse_json
 
 Measurement = float | dict[str, float]  # one value, or one for each function

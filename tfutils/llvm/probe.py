@@ -11,8 +11,9 @@ import numpy as np
 from tfutils.errors import CompilerError
 from tfutils.llvm.advisors import DEFAULT_FEATURE, INLINER, Advisor, advisor_named
 from tfutils.llvm.channel import Compilation
-from tfutils.llvm.commands import Command, Word
+from tfutils.llvm.commands import Command
 from tfutils.llvm.supervisor import CommandFailedError, Supervisor
+from tfutils.llvm.words import Word
 from tfutils.logging.formats.training_log_header import Header
 from tfutils.specs import TensorSpec
 

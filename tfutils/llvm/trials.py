@@ -1,66 +1,22 @@
 """A trial compiles one module, plainly or with a policy, and measures the object. It runs on any worker."""
 
-import os
-import threading
 import traceback
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tfutils.errors import SpecError, TFUtilsError
 from tfutils.jit.cache import cache_key
 from tfutils.llvm import host
 from tfutils.llvm.advisors import Advisor
-from tfutils.llvm.corpus import Module, command_words
+from tfutils.llvm.corpus import Module
 from tfutils.llvm.measures import Measure, Measurement, function_sizes, measure_object
+from tfutils.llvm.packed_model import PackedModel
 from tfutils.llvm.policies import Decider, Observation, Policy, as_decider, loaded
 from tfutils.llvm.supervisor import Supervisor
+from tfutils.llvm.words import program_words
 from tfutils.logging import Episode
-
-if TYPE_CHECKING:
-    from tfutils.model import ModelEvaluator
-
-_KEPT_MODELS = 16
-_thread = threading.local()
-
-
-@dataclass(frozen=True)
-class PackedModel:
-    """A model that travels with its files, so a worker needs no shared folder. Each thread loads it once."""
-
-    files: dict[str, bytes] = field(repr=False)
-    options: dict[str, Any]
-    digest: str
-    is_sampling: bool
-    ticket: bytes = field(default_factory=lambda: os.urandom(16))
-
-    @classmethod
-    def of(cls, model: "ModelEvaluator") -> "PackedModel":
-        from tfutils.model.folder import model_files
-
-        files = {str(file.relative_to(model.path)): file.read_bytes() for file in model_files(model.path)}
-        return cls(files, model.options, cache_key([*files, *files.values()]), model.is_sampling)
-
-    def unpacked(self) -> "ModelEvaluator":
-        from tfutils.model import ModelEvaluator
-
-        kept: dict[bytes, tuple[ModelEvaluator, Supervisor]] = _thread.__dict__.setdefault("models", {})
-        if self.ticket in kept and not kept[self.ticket][0].is_valid:
-            kept.pop(self.ticket)[1].close()  # one module's failure must not fail the next
-        if self.ticket not in kept:
-            if len(kept) == _KEPT_MODELS:
-                kept.pop(next(iter(kept)))[1].close()
-            scratch = Supervisor()  # its folder goes when this process does
-            try:
-                for name, content in self.files.items():
-                    Path(scratch.folder, name).parent.mkdir(parents=True, exist_ok=True)
-                    Path(scratch.folder, name).write_bytes(content)
-                kept[self.ticket] = ModelEvaluator(scratch.folder, **self.options), scratch
-            except BaseException:
-                scratch.close()
-                raise
-        return kept[self.ticket][0]
 
 
 @dataclass(frozen=True)
@@ -91,7 +47,7 @@ class Settings:
 
     def __post_init__(self) -> None:
         if self.measure is not None and not callable(self.measure):
-            self.__dict__["measure"] = command_words(self.measure, "the measure")
+            self.__dict__["measure"] = program_words(self.measure, "the measure")
 
 
 @dataclass(frozen=True)
@@ -131,11 +87,10 @@ def run_trial(
             if contender is None:
                 scratch.run(command, settings.timeout)
             else:
+                policy = contender.policy
                 episodes = host.run(
                     command,
-                    contender.policy.unpacked()
-                    if isinstance(contender.policy, PackedModel)
-                    else contender.policy,
+                    policy.unpacked() if isinstance(policy, PackedModel) else policy,
                     advisor=contender.advisor.name,
                     seed=seed,
                     timeout=settings.timeout,

@@ -46,11 +46,10 @@ def run_modules(
     if jobs is not None and jobs < 1:
         raise SpecError(f"jobs is {jobs}; allowed: from 1 up")
     plans = [(None, 0), *((contender, rollout) for contender in contenders for rollout in range(rollouts))]
+    longest_first = sorted(modules, key=_source_size, reverse=True)  # or one core would finish alone
     trials = (
         ((module, index), partial(run_trial, module, settings, contender, seed_of(seed, module, rollout)))
-        for module in sorted(
-            modules, key=_source_size, reverse=True
-        )  # so that no long one is left to the end
+        for module in longest_first
         for index, (contender, rollout) in enumerate(plans)
     )
     unfinished: dict[str, dict[int, Any]] = {}
