@@ -131,6 +131,9 @@ def test_a_size_function_must_give_a_size():
         ([1], "row 0 is 1"),
         (3, "expected rows"),
         ({"a": 1}, "one value per row"),
+        ({"a": {1, 2}}, "one value per row"),
+        ({"a": [1, 2, None], "b": np.arange(3)}, "column 'a', row 2"),
+        ({"a": [[1], [2], [3], [4, 5]], "b": np.arange(4)}, "column 'a', row 3"),
         ({"a": [1], "b": [1, 2]}, "'a' has 1 and 'b' has 2"),
         ([Episode({"a": [1, 2, 3]}), Episode({"b": [1]})], "row 3 lacks column 'a'"),
         ([Episode({"a": [1]}), {"a": 1}], "another Episode"),
@@ -235,3 +238,30 @@ def test_memory_does_not_follow_the_number_of_rows(workers):
         assert tracemalloc.get_traced_memory()[1] < 3_000_000
     finally:
         tracemalloc.stop()
+
+
+def test_a_mapping_may_mix_arrays_text_and_ragged_lists():
+    columns = {"ids": [[1], [], [2, 3]], "n": np.arange(3), "name": np.array(["a", "bc", "d"]), "r": range(3)}
+    batches = [
+        {name: column.tolist() for name, column in item.items()} for item in batch(columns, 2, pad=True)
+    ]
+    assert batches == [
+        {"ids": [[1], [0]], "n": [0, 1], "name": ["a", "bc"], "r": [0, 1]},
+        {"ids": [[2, 3]], "n": [2], "name": ["d"], "r": [2]},
+    ]
+    assert list(batches[0]) == list(columns)
+
+
+def test_one_long_text_does_not_widen_the_others():
+    rows = [{"text": "a" * 100_000}] + [{"text": "b"}] * 999
+    tracemalloc.start()
+    try:
+        assert values(batch(rows, 1000), "text") == [[row["text"] for row in rows]]
+        assert tracemalloc.get_traced_memory()[1] < 3_000_000
+    finally:
+        tracemalloc.stop()
+
+
+def test_padding_past_the_limit_is_refused():
+    with pytest.raises(DataError, match=r"column 'n'.*the limit is 1 GiB"):
+        next(batch([{"n": [1]}], 1, pad={"n": ([10**12], 0)}))

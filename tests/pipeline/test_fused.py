@@ -3,6 +3,7 @@
 import json
 import math
 import pickle
+import shutil
 import subprocess
 import sys
 
@@ -112,6 +113,25 @@ def test_a_users_own_stage_is_traced_and_told_apart(doubler, engine):
         assert model.predict(["a bcd"])["y"].ravel().tolist() == expected
 
 
+def test_the_cache_follows_a_users_attributes_variables_and_code(tf, doubler):
+    class Own(StepFeaturizer):
+        def process_batch(self, batch):
+            return {"x": self.combine(super().process_batch(batch)["x"], self.amount)}
+
+    def answer():
+        return open_model(doubler, "native", featurizer).predict({"x": [[1, 2]]})["y"].ravel().tolist()
+
+    featurizer = Own([Feature(TensorSpec("x", "float", [2]))])
+    Own.combine, featurizer.amount = staticmethod(tf.multiply), 3.0
+    assert answer() == [6, 12]
+    Own.combine = staticmethod(tf.add)
+    assert answer() == [8, 10]
+    featurizer.amount = tf.Variable(5.0)
+    assert answer() == [12, 14]
+    featurizer.amount.assign(7.0)
+    assert answer() == [16, 18]
+
+
 @every_engine
 def test_without_a_numerical_stage_the_batch_goes_to_the_model(doubler, engine):
     class Parser(Featurizer):
@@ -142,3 +162,22 @@ def test_the_command_needs_no_tensorflow_for_a_cached_featurizer(doubler, tmp_pa
     subprocess.run([sys.executable, "-c", script, *words], cwd=tmp_path, check=True)
     (episode,) = read_log(tmp_path / "out.log")
     assert episode["y"].ravel().tolist() == [4, 1]
+
+
+def test_a_compiler_is_answered_through_a_featurizer(tf, cli, require, tmp_path):
+    require(shutil.which("clang-22"), "clang-22 is not installed")
+
+    def policy(inputs):
+        return {"inlining_decision": tf.cast(inputs["x"][:, 0] < 0, tf.int64)}
+
+    folder = save_function(tmp_path / "policy", policy, {"x": ("float32", [1, 1])})
+    (tmp_path / "a.c").write_text("static int f(int x) { return x * x; }\nint g(int x) { return f(x); }\n")
+    for mean, decision in [(1000, 1), (-1000, 0)]:
+        feature = Feature(TensorSpec("node_count", "int64_t", [1]), [Normalize(mean, 2)], "x")
+        save_featurizer(tmp_path / "f.json", StepFeaturizer([feature]))
+        open_model(folder, "native", load_featurizer(tmp_path / "f.json"))
+        options = ["--model", folder, "--featurizer", "f.json", "--log", "a.log", "--overwrite"]
+        result = cli("run", *options, "--", "clang-22", "-Oz", "-c", "a.c", cwd=tmp_path)
+        assert result.returncode == 0, result.stderr
+        (episode,) = read_log(tmp_path / "a.log")
+        assert episode["inlining_decision"].ravel().tolist() == [decision]

@@ -1,5 +1,6 @@
 import json
 import pickle
+import resource
 import subprocess
 import sys
 
@@ -7,7 +8,7 @@ import numpy as np
 import pytest
 
 from tfutils import Episode, TensorSpec
-from tfutils.errors import DataError, SpecError
+from tfutils.errors import DataError, SpecError, TFUtilsError
 from tfutils.pipeline import (
     Cast,
     Feature,
@@ -125,12 +126,45 @@ def test_the_cache_key_covers_the_whole_configuration(load):
     assert load(FEATURES, "1\n5\n").cache_key() != load(FEATURES, "1\n6\n").cache_key()
 
 
-def test_a_subclass_with_its_own_numerical_stage_has_no_cache_key(load):
+def test_a_subclass_with_its_own_numerical_stage_has_no_cache_key(load, tmp_path):
     class Own(StepFeaturizer):
         def process_batch(self, batch):
             return batch
 
-    assert Own(load(FEATURES).features).cache_key() is None
+    own, patched = Own(load(FEATURES).features), load(FEATURES)
+    patched.process_batch = own.process_batch
+    for featurizer in (own, patched):
+        assert featurizer.cache_key() is None
+        with pytest.raises(SpecError, match="not the code"):
+            save_featurizer(tmp_path / "saved.json", featurizer)
+
+
+def test_a_numerical_stage_without_a_template_is_refused():
+    class Own(Featurizer):
+        def process_batch(self, batch):
+            return batch * 2
+
+    with pytest.raises(SpecError, match="Own has a process_batch, so it must define batch_template"):
+        Own().batch_template(1)
+
+
+def test_a_failed_save_keeps_the_old_file(load, tmp_path):
+    featurizer, before = load(FEATURES), (tmp_path / "f.json").read_bytes()
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (10, limits[1]))
+    try:
+        with pytest.raises(TFUtilsError, match=r"f\.json"):
+            save_featurizer(tmp_path / "f.json", featurizer)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert (tmp_path / "f.json").read_bytes() == before
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["f.json", "size.buckets"]
+
+
+def test_a_short_file_cannot_ask_for_endless_boundaries(load):
+    features = [{**SIZE, "output": f"x{n}", "steps": [QUANTILES]} for n in range(10_000)]
+    with pytest.raises(SpecError, match=r"feature 4 .*the limit is 2,000,000"):
+        load(features, "1\n" * 500_000)
 
 
 def test_needs_no_tensorflow(load, tmp_path):

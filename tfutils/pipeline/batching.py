@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tfutils.errors import DataError, SpecError
-from tfutils.pipeline.rows import Chunk, Rows, check_known, read_chunks
+from tfutils.pipeline.rows import Chunk, Rows, check_known, column_length, read_chunks
 from tfutils.pipeline.stacking import parse_padding, stack
 
 Batch = dict[str, Any]
@@ -104,13 +104,12 @@ def _mapped(
     for name, column in result.items():
         if name in others:
             raise DataError(f"map returned {name!r}, a column that it was not given; add it to columns=")
-        if not hasattr(column, "__len__") or getattr(column, "shape", None) == () or len(column) != row_count:
+        if column_length(column) != row_count:
             raise DataError(
                 f"map returned {name!r} without the {row_count} row(s) that the other columns have"
             )
-    return {name: column for name, column in stacked.items() if name in others or name in result} | dict(
-        result
-    )
+    kept = {name: column for name, column in stacked.items() if name in others or name in result}
+    return {**kept, **result}
 
 
 def _in_threads(

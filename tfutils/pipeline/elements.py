@@ -26,6 +26,8 @@ def copied_array(value: Any) -> NDArray[Any]:
             return EMPTY_LIST
         if type(value[0]) is float and set(map(type, value)) == {float}:
             return np.array(value)
+        if isinstance(value[0], str | bytes):  # NumPy would first widen every text to the longest
+            return _checked_objects(np.fromiter(value, object, len(value)))
     refuse_masked(value)
     try:
         array = np.array(value)
@@ -36,10 +38,7 @@ def copied_array(value: Any) -> NDArray[Any]:
         return array
     if kind not in "fOSU":
         raise DataError(f"elements must be real numbers or text, not {array.dtype}")
-    objects = np.array(value, object)
-    if all(isinstance(element, str | bytes) for element in objects.flat):
-        return objects
-    return _exact_numbers(objects)
+    return _checked_objects(np.array(value, object))
 
 
 def refuse_masked(value: object) -> None:
@@ -63,6 +62,11 @@ def common_type(arrays: Sequence[NDArray[Any]]) -> np.dtype[Any]:
 
 def _may_be_rounded(array: NDArray[Any]) -> bool:
     return array.itemsize == 8 and bool((np.abs(array) >= _LARGEST_EXACT_DOUBLE).any())
+
+
+def _checked_objects(objects: NDArray[Any]) -> NDArray[Any]:
+    is_text = all(isinstance(element, str | bytes) for element in objects.flat)
+    return objects if is_text else _exact_numbers(objects)
 
 
 def _exact_numbers(objects: NDArray[Any]) -> NDArray[Any]:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from tfutils.errors import SpecError
 from tfutils.specs import TensorSpec
 
 Template = TensorSpec | Sequence[TensorSpec] | Mapping[str, TensorSpec]
@@ -25,8 +26,16 @@ class Featurizer:
 
     def batch_template(self, batch_size: int) -> Template | None:
         """The specs of what `process_batch` takes; every shape starts with `batch_size`."""
+        if not self._uses(Featurizer.process_batch):
+            # Without a template nothing is compiled, and the model would get the raw numbers.
+            raise SpecError(
+                f"{type(self).__name__} has a process_batch, so it must define batch_template too"
+            )
         return None
 
     def cache_key(self) -> str | None:
         """Text that changes whenever `process_batch` would, or None to have it traced at every start."""
         return None
+
+    def _uses(self, process_batch: object) -> bool:
+        return getattr(self.process_batch, "__func__", None) is process_batch

@@ -38,7 +38,7 @@ def fit_boundaries(rows: Rows, name: str) -> NDArray[np.float64]:
 def _elements(rows: Rows, name: str, channels: int) -> Iterator[NDArray[Any]]:
     """The column's elements, flat, so that its rows may differ in length."""
     for chunk in read_chunks(rows, lambda: _ROWS_AT_A_TIME, [name]):
-        pieces, piece_rows = chunk.pieces[name], chunk.piece_rows or [1] * chunk.row_count
+        pieces, piece_rows = chunk.pieces[name], chunk.piece_rows.get(name, [1] * chunk.row_count)
         if np.ndarray not in map(type, pieces):  # single numbers
             pieces, piece_rows = [copied_array(pieces)], [chunk.row_count]
         pieces = [piece if type(piece) is np.ndarray else copied_array(piece) for piece in pieces]

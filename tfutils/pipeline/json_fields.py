@@ -1,10 +1,12 @@
 """Reading configuration strictly, with errors that say where they arose."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 from tfutils.errors import SpecError, suggest
+
+_Item = TypeVar("_Item")
 
 
 def checked_fields(entry: object, required: Sequence[str], optional: Sequence[str] = ()) -> dict[str, Any]:
@@ -27,6 +29,15 @@ def listed(fields: dict[str, Any], key: str) -> list[Any]:
     items = fields.get(key, [])
     if not isinstance(items, list):
         raise SpecError(f'"{key}" is {items!r:.80}; allowed: a list')
+    return items
+
+
+def parsed_list(fields: dict[str, Any], key: str, noun: str, parse: Callable[[object], _Item]) -> list[_Item]:
+    """Each entry of the list under a key, parsed. An error calls the entry by `noun` and its position."""
+    items = []
+    for index, entry in enumerate(listed(fields, key)):
+        with inside(f"{noun} {index}", entry):
+            items.append(parse(entry))
     return items
 
 

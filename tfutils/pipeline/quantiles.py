@@ -104,4 +104,6 @@ def _read_lines_of_numbers(path: Path) -> list[float]:
             numbers += [float(line)] if line.strip() else []
         except ValueError:
             raise SpecError(f"line {number} is {line!r:.80}; allowed: one number, such as 1.5") from None
+    if not numbers:
+        raise SpecError("it is empty; allowed: one or more lines, each a number")
     return numbers

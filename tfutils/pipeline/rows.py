@@ -4,7 +4,7 @@ Mappings arrive a row at a time. Logs arrive as whole columns, and are only ever
 """
 
 import os
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence, Set, Sized
 from itertools import chain, islice
 from typing import Any, NamedTuple, TypeAlias
 
@@ -17,14 +17,14 @@ from tfutils.pipeline.elements import copied_array
 
 Rows: TypeAlias = Iterable[Mapping[str, Any] | Episode] | Episode | Mapping[str, Any] | str | os.PathLike[str]
 
-_IMMUTABLE = frozenset({int, float, bool, str, bytes, *(np.dtype(code).type for code in "?bBhHiIlLqQefd")})
+_IMMUTABLE = frozenset({int, float, bool, str, bytes, *(np.dtype(code).type for code in "?bBhHiIlLqQefdSU")})
 
 
 class Chunk(NamedTuple):
     first_row: int
     row_count: int
     pieces: Mapping[str, Sequence[Any]]
-    piece_rows: Sequence[int] | None  # how many rows each piece holds; None if each is a row itself
+    piece_rows: Mapping[str, Sequence[int]]  # how many rows each piece holds; absent if each is a row itself
 
 
 def read_chunks(rows: Rows, next_size: Callable[[], int], names: Collection[str] | None) -> Iterator[Chunk]:
@@ -71,7 +71,7 @@ def _chunks_of_rows(
             except (LookupError, TypeError, DataError):
                 _check_row(row, start + len(table), names, exact=chosen is None)
                 raise
-        yield Chunk(start, len(table), dict(zip(names, zip(*table, strict=True), strict=True)), None)
+        yield Chunk(start, len(table), dict(zip(names, zip(*table, strict=True), strict=True)), {})
         start += len(table)
 
 
@@ -80,10 +80,14 @@ def _check_row(row: object, number: int, names: Collection[str], *, exact: bool)
         raise DataError(f"row {number} is {row!r:.80}; a row is a mapping of names to values") from None
     _check_names(row, number, names, exact=exact)
     for name in names:
-        try:
-            copied_array(row[name])
-        except DataError as error:
-            raise DataError(f"column {name!r}, row {number}: {error}") from None
+        _checked_cell(row[name], name, number)
+
+
+def _checked_cell(value: object, name: str, number: int) -> NDArray[Any]:
+    try:
+        return copied_array(value)
+    except DataError as error:
+        raise DataError(f"column {name!r}, row {number}: {error}") from None
 
 
 def _check_names(found: Collection[str], number: int, names: Collection[str], *, exact: bool) -> None:
@@ -96,22 +100,39 @@ def _check_names(found: Collection[str], number: int, names: Collection[str], *,
 def _chunks_of_columns(columns: Mapping[str, Any], next_size: Callable[[], int]) -> Iterator[Chunk]:
     lengths: dict[int, str] = {}
     for name, column in columns.items():
-        if isinstance(column, str | bytes | Mapping) or not hasattr(column, "__len__") or _is_0d(column):
+        if (length := column_length(column)) is None:
             raise DataError(f"column {name!r} needs one value per row, not {column!r:.80}")
-        lengths.setdefault(len(column), name)
+        lengths.setdefault(length, name)
     if len(lengths) > 1:
         counts = " and ".join(f"{name!r} has {length}" for length, name in lengths.items())
         raise DataError(f"the columns differ in their number of rows: {counts}")
-    if all(
-        type(column) in (np.ndarray, np.memmap) and column.dtype.kind in "biuf" for column in columns.values()
-    ):
-        return _chunks_of_blocks([(length, columns) for length in lengths if length], next_size)
-    rows = (dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True))
-    return read_chunks(rows, next_size, None)
+    arrays = {
+        name: np.asarray(column)
+        for name, column in columns.items()
+        if type(column) in (np.ndarray, np.memmap) and column.dtype.kind in "biuf"
+    }
+    others = {name: iter(column) for name, column in columns.items() if name not in arrays}
+    for chunk in _chunks_of_blocks([(length, arrays) for length in lengths], next_size):
+        if others:
+            pieces = {
+                name: _next_cells(others[name], name, chunk) if name in others else chunk.pieces[name]
+                for name in columns
+            }
+            chunk = chunk._replace(pieces=pieces)
+        yield chunk
 
 
-def _is_0d(value: object) -> bool:
-    return getattr(value, "shape", None) == ()
+def _next_cells(column: Iterator[Any], name: str, chunk: Chunk) -> list[Any]:
+    return [
+        value if type(value) in _IMMUTABLE else _checked_cell(value, name, number)
+        for number, value in enumerate(islice(column, chunk.row_count), chunk.first_row)
+    ]
+
+
+def column_length(column: Any) -> int | None:
+    """How many rows it has; None if it is no column."""
+    is_single = isinstance(column, str | bytes | Mapping | Set) or getattr(column, "shape", None) == ()
+    return len(column) if isinstance(column, Sized) and not is_single else None
 
 
 def _blocks(
@@ -149,15 +170,15 @@ def _chunks_of_blocks(
             taken = min(wanted, length - position)
             span = slice(position, position + taken)
             for name, column in columns.items():
-                pieces[name].append(column[span])
+                pieces[name].append(column if taken == length else column[span])
             piece_rows.append(taken)
             position += taken
             wanted -= taken
             if not wanted:
-                yield Chunk(start, sum(piece_rows), pieces, piece_rows)
+                yield Chunk(start, sum(piece_rows), pieces, dict.fromkeys(pieces, piece_rows))
                 start, piece_rows = start + sum(piece_rows), []
     if piece_rows:
-        yield Chunk(start, sum(piece_rows), pieces, piece_rows)
+        yield Chunk(start, sum(piece_rows), pieces, dict.fromkeys(pieces, piece_rows))
 
 
 def _chosen(columns: Mapping[str, Any], names: Collection[str] | None) -> Mapping[str, Any]:

@@ -1,5 +1,6 @@
 """Stacks a chunk's columns into arrays, padding them where asked."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ from tfutils.errors import DataError, SpecError
 from tfutils.pipeline.elements import EMPTY_LIST, common_type, copied_array
 from tfutils.pipeline.rows import Chunk, check_known
 from tfutils.specs import ELEMENT_TYPES, checked_elements
+from tfutils.specs.tensor_spec import MAX_RANK, MAX_TENSOR_BYTES
 
 Shape = tuple[int, ...]
 
@@ -40,8 +42,8 @@ def _parse_pad(name: str, way: object) -> Pad:
         shape, fill = way
         if shape is None:
             return Pad(None, fill)
-        if isinstance(shape, list | tuple) and all(map(_is_size, shape)):
-            return Pad(tuple(None if size == -1 else size for size in shape), fill)
+        if isinstance(shape, list | tuple) and len(shape) <= MAX_RANK and all(map(_is_size, shape)):
+            return Pad(tuple(None if size in (None, -1) else int(size) for size in shape), fill)
     raise SpecError(f"pad[{name!r}] is {way!r:.80}; allowed: True, or (shape, fill) such as ([None, 4], 0)")
 
 
@@ -54,15 +56,21 @@ def stack(chunk: Chunk, padding: Padding) -> dict[str, NDArray[Any]]:
     """Every column as a new `[rows, ...]` array."""
     if isinstance(padding, dict):
         check_known(padding, chunk.pieces)
-    elif chunk.piece_rows is not None and len(chunk.piece_rows) == 1:
-        return {name: pieces[0].copy() for name, pieces in chunk.pieces.items()}
+    pads, usual_pad = (padding, None) if isinstance(padding, dict) else ({}, padding)
     columns = {}
     for name, pieces in chunk.pieces.items():
+        piece_rows = chunk.piece_rows.get(name)
+        if piece_rows and name not in pads:
+            try:  # as a rule, the episodes of a log agree in type and shape
+                columns[name] = pieces[0].copy() if len(pieces) == 1 else np.concatenate(pieces, casting="no")
+                continue
+            except (TypeError, ValueError):
+                pass
         try:
-            columns[name] = _stack(pieces, chunk, padding.get(name) if isinstance(padding, dict) else padding)
+            columns[name] = _stack(pieces, piece_rows, chunk, pads.get(name, usual_pad))
         except _RowError as error:
             piece, problem = error.args
-            row = chunk.first_row + (piece if chunk.piece_rows is None else sum(chunk.piece_rows[:piece]))
+            row = chunk.first_row + (piece if piece_rows is None else sum(piece_rows[:piece]))
             raise DataError(f"column {name!r}, row {row}: {problem}") from None
         except DataError as error:
             last = chunk.first_row + chunk.row_count - 1
@@ -74,8 +82,10 @@ class _RowError(Exception):
     """The position of a piece, and what is wrong with it."""
 
 
-def _stack(pieces: Sequence[Any], chunk: Chunk, pad: Pad | None) -> NDArray[Any]:
-    if chunk.piece_rows is None:
+def _stack(
+    pieces: Sequence[Any], piece_rows: Sequence[int] | None, chunk: Chunk, pad: Pad | None
+) -> NDArray[Any]:
+    if piece_rows is None:
         if np.ndarray not in set(map(type, pieces)) and not (pad and pad.shape):
             return copied_array(pieces)
         pieces = [piece if type(piece) is np.ndarray else copied_array(piece) for piece in pieces]
@@ -85,7 +95,7 @@ def _stack(pieces: Sequence[Any], chunk: Chunk, pad: Pad | None) -> NDArray[Any]
     dtype = common_type(pieces)
     shapes_differ = shapes.count(shapes[0]) < len(shapes)
     if pad is not None and (pad.shape is not None or shapes_differ):
-        return _padded(pieces, shapes, dtype, chunk, pad)
+        return _padded(pieces, piece_rows or [1] * len(pieces), shapes, dtype, pad)
     if shapes_differ:
         odd = next(index for index, shape in enumerate(shapes) if shape != shapes[0])
         raise _RowError(
@@ -93,21 +103,27 @@ def _stack(pieces: Sequence[Any], chunk: Chunk, pad: Pad | None) -> NDArray[Any]
             f"its shape is {list(shapes[odd])}, but that of row {chunk.first_row} is {list(shapes[0])}; "
             "pass pad= to pad them",
         )
-    if chunk.piece_rows is not None:
+    if piece_rows is not None:
         return np.concatenate(pieces, dtype=dtype, casting="unsafe")
     return np.array(pieces, dtype) if shapes[0] else np.array([piece[()] for piece in pieces], dtype)
 
 
 def _padded(
-    pieces: Sequence[NDArray[Any]], shapes: list[Shape], dtype: np.dtype[Any], chunk: Chunk, pad: Pad
+    pieces: Sequence[NDArray[Any]],
+    piece_rows: Sequence[int],
+    shapes: list[Shape],
+    dtype: np.dtype[Any],
+    pad: Pad,
 ) -> NDArray[Any]:
     if all(piece is EMPTY_LIST for piece in pieces):
         dtype = copied_array(0 if pad.fill is None else pad.fill).dtype
     target = _target_shape(shapes, pad.shape)
-    padded = np.full((chunk.row_count, *target), _fill_value(pad.fill, dtype, pieces), dtype)
+    if math.prod(size or 1 for size in target) * dtype.itemsize > MAX_TENSOR_BYTES:
+        raise DataError(f"a row would be padded to {list(target)}; the limit is 1 GiB")
+    padded = np.full((sum(piece_rows), *target), _fill_value(pad.fill, dtype, pieces), dtype)
     row = 0
-    for index, (piece, shape) in enumerate(zip(pieces, shapes, strict=True)):
-        end = row + (1 if chunk.piece_rows is None else chunk.piece_rows[index])
+    for piece, row_count, shape in zip(pieces, piece_rows, shapes, strict=True):
+        end = row + row_count
         if piece.size:
             padded[(slice(row, end), *map(slice, shape))] = piece
         row = end

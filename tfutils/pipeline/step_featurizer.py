@@ -1,17 +1,15 @@
 """The built-in featurizer: a list of features, each with the steps that lead to a model's input."""
 
-import hashlib
 import sys
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cache
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from tfutils.errors import DataError, SpecError
+from tfutils.jit.cache import cache_key
 from tfutils.pipeline.arrays import namespace_of
 from tfutils.pipeline.featurizer import Featurizer
 from tfutils.pipeline.quantiles import Quantiles
@@ -109,14 +107,9 @@ class StepFeaturizer(Featurizer):
         }
 
     def cache_key(self) -> str | None:
-        if type(self).process_batch is not StepFeaturizer.process_batch:
-            return None  # a subclass's own code is not covered by the features
-        digest = hashlib.sha256(_source_code())
-        for feature in self._features:
-            digest.update(ascii((feature.spec, feature.result)).encode())
-            for step in feature.steps:
-                digest.update(repr(step).encode())
-        return digest.hexdigest()
+        if not self._uses(StepFeaturizer.process_batch):
+            return None  # the features do not describe other code
+        return cache_key(map(ascii, self._features))
 
 
 def _processed(feature: Feature, column: Any) -> Any:
@@ -138,9 +131,3 @@ def _check_joinable(first: Feature, other: Feature) -> None:
 
 def _layout(spec: TensorSpec) -> str:
     return f"{spec.type_name} {list(spec.shape)}"
-
-
-@cache
-def _source_code() -> bytes:
-    """Compiled featurizers must not outlive a change to what a step computes."""
-    return b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))

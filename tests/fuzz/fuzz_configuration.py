@@ -1,6 +1,6 @@
 """Fuzzes the readers of featurizers, .buckets files and contracts. Needs atheris; pytest does not run it.
 
-python tests/pipeline/fuzz_configuration.py -max_total_time=60 -rss_limit_mb=1024 -timeout=5
+python tests/fuzz/fuzz_configuration.py -max_total_time=60 -rss_limit_mb=1024 -timeout=5
 """
 
 import contextlib
