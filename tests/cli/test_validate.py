@@ -2,6 +2,7 @@ import json
 import shutil
 
 import pytest
+from small_models import save_function
 
 from tfutils.cli.main import main
 
@@ -34,12 +35,51 @@ def test_a_model_of_the_kind(validate):
     assert output.endswith("policy meets kind 'inliner'.\n")
 
 
-def test_a_real_compiler_says_what_it_sends(validate, require, tmp_path):
-    require(shutil.which("clang-19"), "clang-19 is not installed")
+@pytest.mark.parametrize("compiler", ["clang-19", "clang-22"])
+def test_a_real_compiler_says_what_it_sends(validate, require, tmp_path, compiler):
+    require(shutil.which(compiler), f"{compiler} is not installed")
     decision = {"name": "inlining_decision", "type": "int64_t", "shape": [1]}
     (tmp_path / "c.json").write_text(json.dumps({"decision": decision, "features": []}))
     assert validate("--kind", tmp_path / "c.json")[0] == 1
-    assert validate("--kind", tmp_path / "c.json", "--compiler", "clang-19")[0] == 0
+    assert validate("--kind", tmp_path / "c.json", "--compiler", compiler)[0] == 0
+
+
+@pytest.mark.parametrize("compiler", ["clang-19", "clang-22"])
+@pytest.mark.parametrize("kind", ["inliner", "eviction"])
+def test_real_policies_suit_real_compilers(shared, require, compiler, kind):
+    require(shutil.which(compiler), f"{compiler} is not installed")
+    assert main(["validate", str(shared / "policies" / kind), "--kind", kind, "--compiler", compiler]) == 0
+
+
+@pytest.mark.parametrize(("compiler", "status"), [("clang-19", 1), ("clang-22", 0)])
+def test_only_a_later_compiler_can_send_its_own_decision(require, tmp_path, capsys, compiler, status):
+    require(shutil.which(compiler), f"{compiler} is not installed")
+    inputs = {"inlining_default": ("int64", [1])}
+    decision = {"name": "PartitionedCall", "type": "int64_t", "shape": [1]}
+    output_spec = [{"logging_name": "inlining_decision", "tensor_spec": decision}]
+    save_function(tmp_path, lambda inputs: {"d": 1 - inputs["inlining_default"]}, inputs, output_spec)
+    assert main(["validate", str(tmp_path), "--kind", "inliner", "--compiler", compiler]) == status
+    assert capsys.readouterr().err.count("'inlining_default', which is not sent") == status
+
+
+@pytest.mark.parametrize(
+    ("name", "type", "output", "message"),
+    [
+        ("node_count", "int64_t", "callee_users", "meets kind"),
+        ("nodes", "int64_t", "callee_users", "it needs input 'nodes', which is not sent"),
+        ("node_count", "int32_t", "callee_users", "'node_count' has type int32_t, but is sent as int64_t"),
+        ("node_count", "int64_t", "users", "'users', which is not an input of the model"),
+    ],
+)
+def test_a_featurizer_stands_between_the_compiler_and_the_model(
+    validate, tmp_path, name, type, output, message
+):
+    steps = [{"step": "cast", "type": "int64_t"}]
+    feature = {"name": name, "type": type, "shape": [1], "steps": steps, "output": output}
+    (tmp_path / "f.json").write_text(json.dumps({"features": [feature]}))
+    status, printed = validate("--kind", "inliner", "--featurizer", tmp_path / "f.json")
+    assert message in printed
+    assert status == (message != "meets kind")
 
 
 @pytest.mark.parametrize(

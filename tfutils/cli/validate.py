@@ -1,11 +1,12 @@
 """`tfutils validate MODEL --kind K`: every problem at once, and a non-zero exit if there is one."""
 
 import argparse
+from dataclasses import replace
 
 from tfutils.errors import SpecError
 from tfutils.model.contracts import Contract, built_in_kinds, load_contract
 from tfutils.model.validation import validate_model
-from tfutils.specs import TensorSpec
+from tfutils.pipeline import load_featurizer
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -14,26 +15,36 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--kind", required=True, metavar="K", help=f"{', '.join(built_in_kinds())}, or a JSON contract's path"
     )
     parser.add_argument("--compiler", metavar="C", help="a clang, opt or llc to ask which features it sends")
+    parser.add_argument("--featurizer", metavar="F", help="a JSON featurizer that runs before the model")
     parser.add_argument("--signature", metavar="S", help="the signature to check")
     parser.add_argument("--tags", metavar="T", help="the graph's tags, separated by commas")
 
 
 def run(arguments: argparse.Namespace) -> int:
     contract = load_contract(arguments.kind)
-    features = None if arguments.compiler is None else _ask(arguments.compiler, contract)
+    featurizer = None if arguments.featurizer is None else load_featurizer(arguments.featurizer)
+    if arguments.compiler is not None:
+        contract = _as_sent_by(arguments.compiler, contract)
     validate_model(
-        arguments.model, contract, features=features, tags=arguments.tags, signature=arguments.signature
+        arguments.model, contract, featurizer=featurizer, tags=arguments.tags, signature=arguments.signature
     )
-    source = "" if features is None else f", with the features that {arguments.compiler} sends"
+    source = "" if arguments.compiler is None else f", with the features that {arguments.compiler} sends"
     print(f"{arguments.model} meets {contract.name}{source}.")
     return 0
 
 
-def _ask(compiler: str, contract: Contract) -> list[TensorSpec]:
-    from tfutils.llvm import advisor_features
-    from tfutils.llvm.advisors import ADVISORS
+def _as_sent_by(compiler: str, contract: Contract) -> Contract:
+    from tfutils.llvm.advisors import ADVISORS, DEFAULT_FEATURE, INLINER
+    from tfutils.llvm.commands import Command
+    from tfutils.llvm.probe import advisor_features, sends_sound_default
 
-    for advisor in ADVISORS.values():
-        if contract.decision is not None and contract.decision.name == advisor.decision:
-            return advisor_features(compiler, advisor.name)
-    raise SpecError(f"--compiler is for an advisor's policy ({', '.join(ADVISORS)}), not for {contract.name}")
+    decision = contract.decision and contract.decision.name
+    advisor = next((advisor for advisor in ADVISORS.values() if advisor.decision == decision), None)
+    if advisor is None:
+        raise SpecError(
+            f"--compiler is for an advisor's policy ({', '.join(ADVISORS)}), not for {contract.name}"
+        )
+    features, extra = tuple(advisor_features(compiler, advisor.name)), contract.extra_features
+    if advisor is INLINER and not sends_sound_default(Command([compiler])):
+        extra = tuple(spec for spec in extra if spec.name != DEFAULT_FEATURE)
+    return replace(contract, features=features, extra_features=extra)

@@ -9,24 +9,31 @@ from tfutils.errors import ModelError, SpecError, suggest
 from tfutils.model.contracts import Contract, TensorRule
 from tfutils.model.description import ModelDescription, TensorInfo
 from tfutils.model.flat_graph import FlatGraph
+from tfutils.model.fusion import fuse
 from tfutils.model.matching import Side, signature_for
 from tfutils.model.request import Request
-from tfutils.model.saved_model import SavedModel, Tags
+from tfutils.model.saved_model import SavedModel
 from tfutils.model.shapes import fit, shape_text, with_batch_of_one
 from tfutils.specs import LoggedFeatureSpec, TensorSpec, load_output_specs, same_but_for_ones, type_name
 from tfutils.specs.files import OUTPUT_SPEC_FILE
 
 
-def find_problems(folder: Path, contract: Contract, tags: Tags, signature: str | None) -> list[str]:
+def find_problems(request: Request, contract: Contract) -> list[str]:
     problems: list[str] = []
-    model = SavedModel(folder, tags)
+    folder = request.folder
+    model = SavedModel(folder, request.tags)
     output_specs: list[LoggedFeatureSpec] = []
     if contract.decision is not None:
         with _noted_in(problems, folder):
             output_specs = _output_specs(folder, contract.decision)
             problems += _decision_problems(output_specs, contract.decision)
-    request = Request(folder, None, None, None, signature, None)
     description = ModelDescription(model, signature_for(model, request, output_specs))
+    if request.template is not None:
+        try:
+            fuse(description, request.featurizer, request.template)
+        except ModelError as error:  # what follows would be about inputs that the featurizer replaces
+            return [*problems, str(error)]
+        description = ModelDescription(model, description.signature)
 
     sizes: dict[str, tuple[int, str]] = {}
     for rule in contract.inputs:

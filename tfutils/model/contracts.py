@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from tfutils.errors import SpecError, suggest
-from tfutils.pipeline.json_fields import checked_fields, inside, listed
+from tfutils.pipeline.json_fields import checked_fields, inside, listed, parsed_list
 from tfutils.specs import TensorSpec, element_type, read_json
 from tfutils.specs.tensor_spec import MAX_RANK
 
@@ -82,10 +82,7 @@ def _parse_contract(name: str, content: object) -> Contract:
 
 
 def _entries(fields: dict[str, Any], key: str, parse: Callable[[object], _Entry]) -> tuple[_Entry, ...]:
-    entries = []
-    for index, entry in enumerate(listed(fields, key)):
-        with inside(f'"{key}" entry {index}', entry):
-            entries.append(parse(entry))
+    entries = parsed_list(fields, key, f'"{key}" entry', parse)
     for name, count in Counter(entry.name for entry in entries).items():
         if count > 1:
             raise SpecError(f'"{key}" lists {name!r:.80} more than once')

@@ -3,11 +3,16 @@
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from tfutils.errors import ModelError, SpecError
-from tfutils.model.contracts import Kind, load_contract
 from tfutils.model.folder import model_folder
+from tfutils.model.request import Request
 from tfutils.specs import TensorSpec
+
+if TYPE_CHECKING:  # every evaluator imports this module, and should not wait for these
+    from tfutils.model.contracts import Kind
+    from tfutils.pipeline import Featurizer
 
 
 class ValidationError(ModelError):
@@ -23,17 +28,21 @@ class ValidationError(ModelError):
 
 def validate_model(
     path: str | os.PathLike[str],
-    kind: Kind,
+    kind: "Kind",
     *,
     features: Iterable[TensorSpec] | None = None,
+    featurizer: "Featurizer | None" = None,
     tags: str | Iterable[str] | None = None,
     signature: str | None = None,
 ) -> None:
     """Raises a `ValidationError` with every problem, unless the model has all that `kind` asks for.
 
     `kind` is a built-in kind's name, or a contract as a JSON file or a dict. `features` take the place of
-    the contract's own: `tfutils.llvm.advisor_features` gives those of a real compiler.
+    the contract's own: `tfutils.llvm.advisor_features` gives those of a real compiler. With a `featurizer`,
+    the inputs that count are its template's.
     """
+    from tfutils.model.contracts import load_contract
+
     contract, folder = load_contract(kind), model_folder(path)
     if features is not None:
         features = tuple(features)
@@ -43,5 +52,6 @@ def validate_model(
 
     from tfutils.model.contract_checks import find_problems  # loads TensorFlow
 
-    if problems := find_problems(folder, contract, tags, signature):
+    tags = tags if tags is None or isinstance(tags, str) else tuple(tags)
+    if problems := find_problems(Request(folder, None, None, tags, signature, featurizer), contract):
         raise ValidationError(f"{path} does not meet {contract.name}", problems)
