@@ -116,8 +116,10 @@ def _erfc_fit(dtype: np.dtype[Any]) -> tuple[float, list[float]]:
         return math.erfc(x) * math.exp(x * x) / t
 
     domain = (1 / (top + _ERFC_PIVOT), 1 / _ERFC_PIVOT)
-    fitted = np.polynomial.Chebyshev.interpolate(np.vectorize(smooth), degree, domain)
-    return top, np.polynomial.chebyshev.cheb2poly(fitted.coef).tolist()
+    points = np.polynomial.chebyshev.chebpts1(40 * degree)  # so many that their rounding averages out
+    values = np.vectorize(smooth)(np.interp(points, (-1, 1), domain))
+    fitted = np.polynomial.chebyshev.chebfit(points, values, degree)
+    return top, np.polynomial.chebyshev.cheb2poly(fitted).tolist()
 
 
 def _terms(x: Node, for_float: int, for_double: int) -> int:

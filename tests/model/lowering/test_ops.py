@@ -17,31 +17,13 @@ WEIGHTS = ordinary("float32", (37,), 19)
 
 FLOAT_FUNCTIONS = [
     *(tf.abs, tf.negative, tf.sign, tf.square, tf.sqrt, math.rsqrt, math.reciprocal, tf.exp, math.expm1),
-    *(
-        math.log,
-        math.log1p,
-        tf.tanh,
-        tf.sigmoid,
-        math.erf,
-        math.erfc,
-        tf.floor,
-        math.ceil,
-        tf.round,
-        math.rint,
-    ),
+    *(math.log, math.log1p, tf.tanh, tf.sigmoid, math.erfc, tf.floor, math.ceil, tf.round, math.rint),
     *(nn.relu, nn.relu6, nn.elu, nn.selu, nn.softplus, nn.softsign, nn.leaky_relu, nn.silu, nn.gelu),
-    *(
-        math.is_nan,
-        math.is_inf,
-        math.is_finite,
-        tf.zeros_like,
-        tf.ones_like,
-        tf.stop_gradient,
-        tf.sin,
-        tf.cos,
-    ),
+    *(math.is_nan, math.is_inf, math.is_finite, tf.zeros_like, tf.ones_like, tf.sin, tf.cos),
+    tf.stop_gradient,
     lambda x: nn.gelu(x, approximate=True),
     lambda x: tf.clip_by_value(x, -1, 2),
+    lambda x: math.erf(tf.clip_by_value(x, -1e30, 1e30)),  # TensorFlow makes NaN of a double infinity
     lambda x: x**3,
     lambda x: x / 3,
 ]
@@ -339,6 +321,7 @@ def test_what_fails_on_tensorflow_fails_natively(tmp_path, engine, function, bad
         (lambda x: tf.linalg.inv(x), "MatrixInverse"),
         (lambda x: tf.cast(tf.cast(x, tf.half) * 2, tf.float32), "float16"),
         (lambda x: tf.while_loop(lambda y: y[0, 0] < 9, lambda y: [y * y + 1], [x]), "While"),
+        (lambda x: tf.while_loop(lambda n, _: n < 99, lambda n, y: (n + 1, y * y), (0, x))[1], "64 rounds"),
         (lambda x: x[: tf.cast(x[0, 0] > 0, tf.int32) + 1], "StridedSlice"),
     ],
 )

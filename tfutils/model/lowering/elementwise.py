@@ -86,6 +86,13 @@ def cast(op: Op, x: Node) -> Node:
     return ops.cast(x, op.output_dtype())
 
 
+@lowers("Bitcast")
+def bitcast(op: Op, x: Node) -> Node:
+    if op.output_dtype().itemsize != x.dtype.itemsize:
+        raise UnsupportedModelError("it changes the size of an element")
+    return ops.bitcast(x, op.output_dtype())
+
+
 @lowers("LeakyRelu")
 def leaky_relu(op: Op, x: Node) -> Node:
     return select(less(0, x), x, multiply(x, op["alpha"]))

@@ -1,6 +1,6 @@
 """What a lowering is given, and how it is found."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -48,6 +48,7 @@ class Op:
     checks: Checks
     draws: Draws
     is_skipped: Node | None
+    run_function: Callable[[str, Sequence[Node], Node | None], list[Node]]
 
     def __getitem__(self, attribute: str) -> Any:
         return self.operation.get_attr(attribute)
@@ -58,6 +59,10 @@ class Op:
 
     def output_dtype(self, port: int = 0) -> np.dtype[Any]:
         return np.dtype(self.operation.outputs[port].dtype.as_numpy_dtype)
+
+    def call(self, attribute: str, arguments: Sequence[Node]) -> list[Node]:
+        """Lowers the function that this attribute names."""
+        return self.run_function(self[attribute].name, arguments, self.is_skipped)
 
     def require(self, condition: Node, problem: str) -> None:
         """Fails the event unless every element of the condition is true."""

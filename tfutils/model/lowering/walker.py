@@ -1,17 +1,16 @@
-"""Walks a flat TensorFlow graph and lowers each op. TensorFlow itself computes whatever is constant."""
+"""Walks a flat TensorFlow graph and lowers each op."""
 
-import inspect
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
 from tfutils.errors import UnsupportedModelError
-from tfutils.model.flat_graph import CALL_OPS, CHECK_OPS, has_effect, operands
+from tfutils.model.flat_graph import CHECK_OPS, has_effect, operands
 from tfutils.model.interface import Port, input_record
-from tfutils.model.lowering.registry import LOWERINGS, Checks, Op, known
+from tfutils.model.lowering.control_flow import TensorList
+from tfutils.model.lowering.folding import can_fold, constant, fold
+from tfutils.model.lowering.registry import LOWERINGS, Checks, Op
 from tfutils.model.matching import MatchedModel
-from tfutils.model.saved_model import RANDOM_OPS, tensorflow_message, tf
+from tfutils.model.saved_model import tensorflow_message, tf
 from tfutils.model.shapes import is_static
 from tfutils.native import ops
 from tfutils.native.draws import Draws
@@ -19,13 +18,9 @@ from tfutils.native.graph import Constant, Graph, Input, Node
 from tfutils.native.traversal import postorder
 from tfutils.specs import same_but_for_ones
 
-from tensorflow.python.eager.context import eager_mode  # isort: skip
 from tensorflow.python.framework.function_def_to_graph import function_def_to_graph  # isort: skip
 
-_CONDITIONAL_OPS = {"If", "StatelessIf"}
 _VARIABLE_OPS = {"VarHandleOp", "VariableV2", "Variable"}
-# A variable stands for its value here, so TensorFlow could not run the ops that take its handle.
-_NEVER_FOLDED = RANDOM_OPS | CHECK_OPS | {"Identity", "ReadVariableOp", "ResourceGather", "VariableShape"}
 
 
 def lower(matched: MatchedModel) -> tuple[Graph, list[str]]:
@@ -62,18 +57,13 @@ def _output(port: Port, result: Node) -> Node:
     return ops.reshape(result, port.shape) if is_static(port.shape) else result
 
 
-def _constant(value: Any) -> Constant:
-    """Unlike `ops.as_node`, takes strings and empty tensors, which may yet fold away."""
-    array = np.asarray(value, object if isinstance(value, bytes) else None)
-    return Constant(array.dtype, array.shape, (), array)
-
-
 class _Walker:
     def __init__(self, matched: MatchedModel, fetched: Sequence[str], fed: Mapping[str, Node]) -> None:
         self.checks = Checks()
         self._draws = Draws()
         self._flat = matched.flat
         self._library = matched.description.inlined.library
+        self._bodies: dict[str, tuple[Any, list[Any]]] = {}
         self._model = matched.description.model
         self._variable_ops = [op for op in matched.flat.reached_ops(fetched, fed) if op.type in _VARIABLE_OPS]
         self._variables = self._read_variables()
@@ -95,7 +85,8 @@ class _Walker:
         for item in postorder([*effects, *outputs], needs, key=lambda item: item.name):
             if isinstance(item, tf.Operation):
                 results = self._lower(
-                    Op(item, self.checks, self._draws, is_skipped), [values[t.name] for t in needs(item)]
+                    Op(item, self.checks, self._draws, is_skipped, self._call),
+                    [values[t.name] for t in needs(item)],
                 )
                 values |= {
                     tensor.name: node
@@ -112,59 +103,33 @@ class _Walker:
 
     def _lower(self, op: Op, inputs: list[Node]) -> Sequence[Node]:
         operation = op.operation
-        if op.type in _CONDITIONAL_OPS:
-            return self._conditional(op, *inputs)
-        if op.type in CALL_OPS:
-            return self._call(op["f"].name, inputs, op.is_skipped)
         try:
             if op.type == "Const":
-                return [_constant(tf.make_ndarray(op["value"]))]
+                return [constant(tf.make_ndarray(op["value"]))]
             if operation in self._variables:
                 return [self._variables[operation]]
-            is_pure = op.type not in _NEVER_FOLDED and not operation.op_def.is_stateful
-            if (
-                is_pure
-                and inputs
-                and all(isinstance(node, Constant) for node in inputs)
-                and not self._flat.calls_functions(operation)
-            ):
-                return _folded(operation, inputs)
+            if inputs and all(isinstance(node, Constant) for node in inputs) and can_fold(operation):
+                return fold(operation, inputs)
             if op.type not in LOWERINGS:
                 raise UnsupportedModelError("there is no native form of this op")
             results = LOWERINGS[op.type](op, *inputs)
             for node in (results := [results] if isinstance(results, Node) else results):
-                if not isinstance(node, Constant):
+                if not isinstance(node, Constant | TensorList):
                     for part in (node, *node.operands):
                         ops.check_representable(part.dtype, part.shape)
             return list(results)
-        except (UnsupportedModelError, ValueError, IndexError, tf.errors.OpError) as error:
-            # The last three mean that TensorFlow would fail too, and it should be the one to say how.
+        except (UnsupportedModelError, ValueError, IndexError, TypeError, tf.errors.OpError) as error:
+            # The others mean that TensorFlow would fail too, and it should be the one to say how.
             raise UnsupportedModelError(f"{op.type} {operation.name}: {tensorflow_message(error)}") from error
 
-    def _conditional(self, op: Op, condition: Node, *arguments: Node) -> Sequence[Node]:
-        """Both branches are computed, and the condition picks."""
-        if condition.shape:
-            raise UnsupportedModelError(f"{op.type} {op.operation.name}: its condition is not a scalar")
-        names = op["then_branch"].name, op["else_branch"].name
-        if isinstance(condition, Constant):
-            return self._call(names[not known(condition)], arguments, op.is_skipped)
-        taken = ops.cast(condition, bool)
-        branches = [
-            self._call(
-                name, arguments, skipped if op.is_skipped is None else ops.either(skipped, op.is_skipped)
-            )
-            for name, skipped in zip(names, (ops.logical_not(taken), taken), strict=True)
-        ]
-        pairs = list(zip(*branches, strict=True))
-        if any(first.shape != second.shape for first, second in pairs):
-            raise UnsupportedModelError(f"{op.type} {op.operation.name}: its branches give different shapes")
-        return [first if first is second else ops.select(taken, first, second) for first, second in pairs]
-
     def _call(self, name: str, arguments: Sequence[Node], is_skipped: Node | None) -> list[Node]:
-        definition = next(function for function in self._library.function if function.signature.name == name)
-        with self._flat.graph.as_default():
-            body = function_def_to_graph(definition)
-        effects = [op for op in body.get_operations() if any(map(has_effect, self._flat.op_types(op)))]
+        if name not in self._bodies:
+            definition = next(each for each in self._library.function if each.signature.name == name)
+            with self._flat.graph.as_default():
+                body = function_def_to_graph(definition)
+            effects = [op for op in body.get_operations() if any(map(has_effect, self._flat.op_types(op)))]
+            self._bodies[name] = body, effects
+        body, effects = self._bodies[name]
         given = {tensor.name: argument for tensor, argument in zip(body.inputs, arguments, strict=True)}
         return self.run(body.outputs, effects, given, is_skipped)
 
@@ -182,37 +147,4 @@ class _Walker:
                     if is_handle
                     else tensor
                 )
-            return dict(zip(self._variable_ops, map(_constant, session.run(reads)), strict=True))
-
-
-def _folded(operation: Any, inputs: Sequence[Any]) -> list[Node]:
-    function = getattr(tf.raw_ops, operation.type, None)
-    if function is None or any(
-        tensor.dtype in (tf.variant, tf.resource) for tensor in (*operation.inputs, *operation.outputs)
-    ):
-        raise UnsupportedModelError("there is no native form of this op")
-    with eager_mode(), tf.device("CPU:0"):
-        tensors = iter(
-            [
-                tf.constant(node.value, tensor.dtype.base_dtype)
-                for node, tensor in zip(inputs, operation.inputs, strict=True)
-            ]
-        )
-        arguments: dict[str, Any] = {}
-        for argument in operation.op_def.input_arg:
-            if argument.number_attr or argument.type_list_attr:
-                count = (
-                    operation.get_attr(argument.number_attr)
-                    if argument.number_attr
-                    else len(operation.get_attr(argument.type_list_attr))
-                )
-                arguments[argument.name] = [next(tensors) for _ in range(count)]
-            else:
-                arguments[argument.name] = next(tensors)
-        accepted = inspect.signature(function).parameters
-        arguments |= {
-            item.name: operation.get_attr(item.name)
-            for item in operation.op_def.attr
-            if item.name in accepted
-        }
-        return [_constant(result.numpy()) for result in tf.nest.flatten(function(**arguments))]
+            return dict(zip(self._variable_ops, map(constant, session.run(reads)), strict=True))
