@@ -15,10 +15,16 @@ def add_log_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--input-format", metavar="FORMAT", help=f"by default told from the content: {', '.join(FORMATS)}"
     )
+    parser.add_argument(
+        "--salvage", action="store_true", help="skip what is cut or corrupt, and use the rest"
+    )
 
 
 def selected_episodes(logs: str | list[str], arguments: argparse.Namespace) -> Iterator[Episode]:
-    episodes = read_log(logs, arguments.specs, arguments.input_format)
+    def report(error: Exception) -> None:
+        print(f"tfutils {arguments.subcommand}: skipped: {error}", file=sys.stderr)
+
+    episodes = read_log(logs, arguments.specs, arguments.input_format, salvage=arguments.salvage and report)
     if arguments.select is None:
         return episodes
     names = [name.strip() for name in arguments.select.split(",")]

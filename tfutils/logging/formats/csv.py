@@ -23,9 +23,9 @@ from tfutils.logging.rows.column_types import Cells
 from tfutils.logging.rows.csv_header import Header, Tensor, element_names, find_header, split_row, tensors_of
 from tfutils.logging.rows.csv_kernel import scan_csv
 from tfutils.logging.rows.layout import Layout, Table
-from tfutils.logging.rows.names import FixedColumns, Role, escaped, feature_key, marked, reward_key
-from tfutils.logging.rows.printing import RowPrinter, printed_specs
-from tfutils.logging.rows.scanning import RowReader
+from tfutils.logging.rows.names import FixedColumns, Role, escaped, feature_key, marked, reward_key, unmarked
+from tfutils.logging.rows.printing import RowPrinter, placeholder, printed_specs
+from tfutils.logging.rows.reading import read_rows
 
 # A spreadsheet leaves a cell alone if it starts like a word or a path, has nothing that another locale splits
 # cells at, and is not a truth value or a date. The words are also those that pandas reads as missing.
@@ -40,6 +40,8 @@ _FOR_KERNEL = {b".": None, b",": bytes.maketrans(b".,", b",."), b"": bytes.maket
 _FRACTION = re.compile(
     rb'(?:^|[;\t|\r\n]) *"?[-+]?([0-9]*)([.,])([0-9]+(?:[eE][-+]?[0-9]+)?)(?="? *[;\t|\r\n])'
 )
+# Also $5, 12% and 1,234: they are numbers gone wrong rather than remarks.
+_LIKE_A_NUMBER = re.compile(r"\W*(\d|(nan|inf|infinity|true|false)\s*$)", re.IGNORECASE)
 _LIKE_THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")
 
 
@@ -50,7 +52,7 @@ def sniff(head: bytes) -> bool:
 
 
 def read(source: Source) -> Iterator[Episode]:
-    return RowReader(source, _Grammar()).episodes()
+    return read_rows(source, _Grammar)
 
 
 class _Grammar:
@@ -107,9 +109,11 @@ class _Grammar:
                 raise DataError(f"column {column + 1} has the value {cell!r:.80}, but no name in the header")
         if self._decimal_mark == b",":
             cells = [cell.replace(",", ".") for cell in cells]
-        return [
-            Cells(key, shape, [cells[at] for at in columns]) for key, shape, columns in self._tensors
-        ], end
+        tensors = ((key, shape, [cells[at] for at in columns]) for key, shape, columns in self._tensors)
+        row = [
+            Cells(key, shape, texts, any(map(_LIKE_A_NUMBER.match, texts))) for key, shape, texts in tensors
+        ]
+        return row, end
 
     def table(self, layout: Layout, row: list[Cells], start: int) -> Table:
         entries = np.zeros((len(self._header.cells), scan.ENTRY_WORDS), np.uint64)
@@ -137,28 +141,30 @@ class _Grammar:
         return cell
 
     def decode(self, raw: bytes, role: Role) -> str:
-        return utf8(raw[1:-1].replace(b'""', b'"') if raw.startswith(b'"') else raw.rstrip(b" \t"))
+        text = utf8(raw[1:-1].replace(b'""', b'"') if raw.startswith(b'"') else raw.rstrip(b" \t"))
+        return unmarked(text) if role is Role.FEATURE else text
 
 
 class Writer(FormatWriter):
     def __init__(self, file: BinaryIO) -> None:
         super().__init__(file)
         self._columns: FixedColumns | None = None
-        self._printer = RowPrinter(file, quotes_words=False)
+        self._printer = RowPrinter(file, _quoted_string, quotes_words=False)
         self._count = 0
 
     def write(self, episode: Episode) -> None:
-        context = episode.context
-        context = escaped(context) if not context or _stays_text(context) else marked(context)
-        closing = b',"%b"\n' % _checked_cell(context)
-        if not self._printer.fits(episode):
-            count = sum(spec.element_count for spec in printed_specs(episode, "CSV"))
-            if self._columns is None:
-                self.file.write(_header_row(episode))
-                self._columns = FixedColumns(episode, "CSV", same_types=False)
-            episode = self._columns.arranged(episode)
-            self._printer.change_to(episode, [b","] * count)
-        self._printer.print(episode, b"%d" % self._count, closing)
+        closing = b",%b\n" % (_quoted_string(episode.context) if episode.context else b'""')
+        columns, header = self._columns, b""
+        if columns is None:
+            columns, header = FixedColumns(episode, "CSV", same_types=False), _header_row(episode)
+        if header or not self._printer.fits(episode):
+            episode = columns.arranged(episode)
+            cells = (
+                (b"," + placeholder(spec)) * spec.element_count for spec in printed_specs(episode, "CSV")
+            )
+            self._printer.change_to(episode, b"".join(cells))
+        self._printer.print(episode, b"%d" % self._count, closing, header)
+        self._columns = columns
         self._count += 1
 
     def flush(self) -> None:
@@ -183,8 +189,14 @@ def _header_row(episode: Episode) -> bytes:
     )
 
 
+def _quoted_string(text: str) -> bytes:
+    return b'"%b"' % _checked_cell(escaped(text) if _stays_text(text) else marked(text))
+
+
 def _stays_text(name: str) -> bool:
-    return bool(_STAYS_TEXT.fullmatch(name) and not _IS_CONVERTED.fullmatch(name))
+    return bool(
+        _STAYS_TEXT.fullmatch(name) and not _IS_CONVERTED.fullmatch(name) and not _LIKE_A_NUMBER.match(name)
+    )
 
 
 def _checked_cell(text: str) -> bytes:

@@ -23,12 +23,13 @@ from tfutils.logging.rows.column_types import Cells
 from tfutils.logging.rows.json_kernel import ELEMENT, scan_json_lines
 from tfutils.logging.rows.layout import Layout, Table, bracketed
 from tfutils.logging.rows.names import Role, escaped, feature_key, reward_key
-from tfutils.logging.rows.printing import RowPrinter, printed_specs
-from tfutils.logging.rows.scanning import RowReader
+from tfutils.logging.rows.printing import RowPrinter, placeholder, printed_specs
+from tfutils.logging.rows.reading import read_rows
 from tfutils.specs.tensor_spec import MAX_RANK
 
 _ELEMENT = bytes([ELEMENT])
 _STRING = re.compile(rb'("[^"\\]*(?:\\.[^"\\]*)*")(\s*:)?')
+_NON_FINITE = ("NaN", "-NaN", "Infinity", "-Infinity")
 _SCALAR = re.compile(rb'"[^"\r\n]*"?|[^,\]}\r\n]*')
 
 
@@ -50,7 +51,7 @@ def sniff(head: bytes) -> bool:
 
 
 def read(source: Source) -> Iterator[Episode]:
-    return RowReader(source, _Grammar()).episodes()
+    return read_rows(source, _Grammar)
 
 
 class _Grammar:
@@ -118,32 +119,34 @@ def _cells(key: str, value: Any) -> Cells:
         items = [element for item in items for element in item]
     if any(isinstance(item, _Object) for item in items):
         raise DataError(f"{key!r:.80} holds an object; a feature is a number or an array of numbers")
-    return Cells(key, tuple(shape), [None if item is None else str(item) for item in items])
+    looks_numeric = any(type(item) is not str or item in _NON_FINITE for item in items)
+    return Cells(key, tuple(shape), [str(item) for item in items], looks_numeric)
 
 
 class Writer(FormatWriter):
     def __init__(self, file: BinaryIO) -> None:
         super().__init__(file)
-        self._printer = RowPrinter(file, quotes_words=True)
-        self._ending = b""
+        self._printer = RowPrinter(file, _quoted, quotes_words=True)
         self._count = 0
 
     def write(self, episode: Episode) -> None:
         if not self._printer.fits(episode):
-            *texts, self._ending = _texts_between_numbers(episode)
-            self._printer.change_to(episode, texts)
-        opening = f'{{"episode":{self._count},"context":{json.dumps(escaped(episode.context))}'
-        self._printer.print(episode, opening.encode(), self._ending)
+            self._printer.change_to(episode, _template(episode))
+        opening = b'{"episode":%d,"context":%b' % (self._count, _quoted(escaped(episode.context)))
+        self._printer.print(episode, opening, b"}\n")
         self._count += 1
 
     def flush(self) -> None:
         self._printer.flush()
 
 
-def _texts_between_numbers(episode: Episode) -> list[bytes]:
+def _quoted(text: str) -> bytes:
+    return json.dumps(text).encode()
+
+
+def _template(episode: Episode) -> bytes:
     keys = [*map(feature_key, episode.keys()), reward_key(episode.reward_name)]
-    members = [
-        b",%b:%b" % (json.dumps(key).encode(), bracketed(() if spec.shape == (1,) else spec.shape, b"\0"))
+    return b"".join(
+        b",%b:%b" % (_quoted(key), bracketed(() if spec.shape == (1,) else spec.shape, placeholder(spec)))
         for key, spec in zip(keys, printed_specs(episode, "JSON Lines"), strict=False)
-    ]
-    return b"".join([*members, b"}\n"]).split(b"\0")
+    )

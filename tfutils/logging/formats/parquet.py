@@ -27,8 +27,6 @@ def read(source: Source) -> Iterator[Episode]:
 
 
 class Writer(FormatWriter):
-    live_path: str | None = None
-
     def __init__(self, file: BinaryIO) -> None:
         _require_pyarrow()
         from tfutils.logging.rows.arrow_writing import ArrowWriter

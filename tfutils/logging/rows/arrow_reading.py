@@ -49,7 +49,9 @@ class _Reader:
 
     def episodes(self) -> Iterator[Episode]:
         try:
-            yield from self._stream() if self._file.read_at(1, 0) == b"\xff" else self._row_groups()
+            is_stream = self._file.read(1) == b"\xff"
+            self._file.seek(0)
+            yield from self._stream() if is_stream else self._row_groups()
         except _FAULTS as error:
             self._damaged(error)
         if self._pieces:

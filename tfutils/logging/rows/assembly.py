@@ -1,21 +1,60 @@
-"""Gathers the rows that a kernel has read into one episode."""
+"""Gathers the rows that a kernel has read into episodes: runs with the same `episode` and `context`."""
 
-from typing import Any
+from collections.abc import Callable, Iterator
+from itertools import pairwise
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tfutils.errors import DataError
 from tfutils.logging.episode import REWARD, Episode
+from tfutils.logging.rows.cell_kernels import SPAN_BITS
 from tfutils.logging.rows.layout import STRING, Layout
-from tfutils.logging.rows.names import Role
-from tfutils.specs import record_dtype
+from tfutils.logging.rows.names import Role, unmarked
+
+_SPAN_SIZE = (1 << SPAN_BITS) - 1
 
 
-class OpenEpisode:
-    def __init__(self, label: str, context: str, layout: Layout) -> None:
+class Assembler:
+    """`decode` gives the text in a cell."""
+
+    def __init__(self, decode: Callable[[bytes, Role], str]) -> None:
+        self._decode = decode
+        self._open: _OpenEpisode | None = None
+
+    def add(self, layout: Layout, count: int, text: bytes) -> Iterator[Episode | tuple[DataError, int]]:
+        """Takes the first rows in the layout's memory. Yields the episodes that end, and faults with their
+        positions in `text`."""
+
+        def cell(span: int, role: Role) -> str:
+            start = span >> SPAN_BITS
+            return "" if span < 0 else self._decode(text[start : start + (span & _SPAN_SIZE)], role)
+
+        spans = layout.spans[:count]
+        spans[:, layout.absent_labels] = -1
+        changes = np.flatnonzero(spans[1:] != spans[:-1]) // spans.shape[1]
+        bounds = [0, *dict.fromkeys((changes + 1).tolist()), count]
+        for (first, stop), row in zip(pairwise(bounds), spans[bounds[:-1]].tolist(), strict=True):
+            try:
+                label = cell(row[0], Role.EPISODE).removesuffix(".0"), unmarked(cell(row[1], Role.CONTEXT))
+                if not label[0] and row[0] >= 0:
+                    raise DataError("'episode' is empty")
+                texts = [_encoded(cell(span, Role.FEATURE)) for span in row[2:]] if layout.texts else []
+                if self._open is None or self._open.label != label:
+                    if self._open:
+                        yield self._open.finish()
+                    self._open = _OpenEpisode(label, layout)
+                self._open.add(layout, first, stop, texts)
+            except DataError as error:
+                # The text that changed lies in the run's first row; the others repeat an earlier one's span.
+                yield error, max(row) >> SPAN_BITS
+
+    def finish(self) -> list[Episode]:
+        return [self._open.finish()] if self._open else []
+
+
+class _OpenEpisode:
+    def __init__(self, label: tuple[str, str], layout: Layout) -> None:
         self.label = label
-        self.context = context
         self._layout = layout
         self._count = 0
         self._records = bytearray()
@@ -24,8 +63,8 @@ class OpenEpisode:
 
     def add(self, layout: Layout, start: int, stop: int, texts: list[bytes]) -> None:
         """Copies rows that all have these `texts` out of the layout's memory."""
-        if layout is not self._layout:
-            self._change_to(layout)
+        if layout is not self._layout and not self._takes(layout):
+            return
         self._count += stop - start
         self._records += layout.records[start:stop].data
         if layout.reward:
@@ -34,54 +73,37 @@ class OpenEpisode:
             self._texts += [texts] * (stop - start)
 
     def finish(self) -> Episode:
-        layout = self._layout
+        layout, context = self._layout, self.label[1]
         records = np.ndarray(self._count, layout.record_dtype, self._records)
         rewards, name = None, REWARD
         if spec := layout.reward:
             rewards, name = np.ndarray((self._count, *spec.shape), spec.dtype, self._rewards), spec.name
         if not layout.texts:
-            return Episode.from_records(records, rewards, self.context, reward_name=name)
+            return Episode.from_records(records, rewards, context, reward_name=name)
         ends = np.cumsum([spec.element_count for spec in layout.texts])
         parts = iter(np.split(np.array(self._texts, object), ends, axis=1))
         columns = {
             spec.name: next(parts).reshape(-1, *spec.shape) if spec.dtype == STRING else records[spec.name]
             for spec in layout.features
         }
-        return Episode(columns, rewards, self.context, reward_name=name)
+        return Episode(columns, rewards, context, reward_name=name)
 
-    def _change_to(self, new: Layout) -> None:
+    def _takes(self, new: Layout) -> bool:
+        """False if only types differ. A guess has then widened, and the file will be read again."""
         old = self._layout
         for key in old.shapes | new.shapes:
             if old.shapes.get(key) != new.shapes.get(key):
                 here, above = (_described(layout, key) for layout in (new, old))
-                raise DataError(f"{key[1]!r} {here} here, but {above} in the episode's earlier rows")
-        if old.texts != new.texts:
-            names = sorted({spec.name for spec in {*old.texts} ^ {*new.texts}})
-            raise DataError(f"{names or 'the columns'} changed between text and numbers within an episode")
-        records = self._widened(self._records, old.record_dtype, new.record_dtype)
-        if old.reward and new.reward:
-            types = record_dtype([old.reward]), record_dtype([new.reward])
-            self._rewards = self._widened(self._rewards, *types)
-        self._records, self._layout = records, new
-
-    def _widened(self, data: bytearray, old: np.dtype[Any], new: np.dtype[Any]) -> bytearray:
-        if old == new:
-            return data
-        result = bytearray(self._count * new.itemsize)
-        before: NDArray[Any] = np.ndarray(self._count, old, data)
-        after: NDArray[Any] = np.ndarray(self._count, new, result)
-        for name in old.names or ():
-            column = before[name]
-            after[name] = column
-            if (
-                column.dtype != after[name].dtype
-                and (after[name].astype(object) != column.astype(object)).any()
-            ):
-                raise DataError(
-                    f"no type holds both this value of {name!r} and the earlier ones exactly; give its spec"
-                )
-        return result
+                raise DataError(f"{key[1]!r:.80} {here} here, but {above} in the episode's earlier rows")
+        return (old.features, old.reward) == (new.features, new.reward)
 
 
 def _described(layout: Layout, key: tuple[Role, str]) -> str:
     return f"has shape {list(layout.shapes[key])}" if key in layout.shapes else "is absent"
+
+
+def _encoded(text: str) -> bytes:
+    try:
+        return text.encode()
+    except UnicodeError:
+        raise DataError(f"{text!r:.80} is not valid Unicode") from None

@@ -3,7 +3,7 @@
 import codecs
 import json
 import re
-from typing import BinaryIO
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -14,22 +14,26 @@ BLOCK_BYTES = 1 << 18  # stays in a core's cache
 LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)")
 
 
+class UnclosedQuoteError(DataError):
+    """The row may go on in the next block."""
+
+
 class Blocks:
     """`text` always ends with a line end; `is_cut` if the file itself lacks that one."""
 
-    def __init__(self, file: BinaryIO) -> None:
+    def __init__(self, chunks: Iterator[bytes]) -> None:
         self.text = self._rest = b""
         self.is_last = self.is_cut = False
-        self._file = file
+        self._chunks = chunks
         self._decoder: codecs.IncrementalDecoder | None = None
         self._is_first = True
-        self._offset = 0  # of the block
+        self.offset = 0  # of the block
         self._counted, self._line = 0, 1  # a position in the block, and its line
 
     def advance(self, used: int) -> bool:
         """Drops this many bytes and reads on. False at the end of the file."""
         self.place(used)
-        self._offset, self._counted = self._offset + used, 0
+        self.offset, self._counted = self.offset + used, 0
         rest, self.text = self.text[used:] + self._rest, b""
         while not self.text and not self.is_last:
             if len(rest) > MAX_LINE_BYTES:
@@ -51,17 +55,17 @@ class Blocks:
             passed = np.frombuffer(self.text, np.uint8)[self._counted : position]
             self._line += int(np.count_nonzero(passed == self.text[-1]))
             self._counted = position
-        return self._line, self._offset + self._counted
+        return self._line, self.offset + self._counted
 
     def _read(self) -> bytes:
-        data = self._file.read(BLOCK_BYTES)
+        data = next(self._chunks, b"")
         self.is_last = not data
         if self._is_first:
             self._is_first = False
             encoding = json.detect_encoding(data)
             if encoding == "utf-8-sig":
-                self._offset = len(codecs.BOM_UTF8)
-                return data[self._offset :]
+                self.offset = len(codecs.BOM_UTF8)
+                return data[self.offset :]
             if encoding != "utf-8":
                 self._decoder = codecs.getincrementaldecoder(encoding)()
         try:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tfutils.errors import DataError
+from tfutils.logging.episode import REWARD
 from tfutils.logging.formats.interface import MAX_FEATURES
 from tfutils.logging.rows.layout import MAX_CELLS, STRING, Field
 from tfutils.logging.rows.names import LABELS, Role, fitted_shape, meanings
@@ -16,7 +17,6 @@ from tfutils.specs import TensorSpec
 _GUESSES = [np.dtype(name) for name in ("bool", "int64", "uint64", "float64")]  # each wider than the last
 _INTEGER = re.compile(r"[-+]?0*[0-9]{1,20}")
 _FLOAT = re.compile(r"[-+]?(([0-9]+(\.[0-9]*)?|\.[0-9]+)(e[-+]?[0-9]+)?|nan|inf|infinity)", re.IGNORECASE)
-_LIKE_A_NUMBER = re.compile(r"\W*(\d|(nan|inf|infinity|true|false)\s*$)", re.IGNORECASE)
 
 
 class Cells(NamedTuple):
@@ -24,11 +24,16 @@ class Cells(NamedTuple):
 
     key: str
     shape: tuple[int, ...]
-    texts: Sequence[str | None]  # None is JSON's null
+    texts: Sequence[str]
+    looks_numeric: bool
 
 
 class ColumnTypes:
+    """`have_widened` once a guess has changed, so that rows which were read before have the wrong type."""
+
     def __init__(self, specs: Mapping[str, TensorSpec]) -> None:
+        self.have_widened = self.can_widen = self._is_settled = False
+        self._orders: dict[frozenset[str], list[str]] = {}
         self._specs = specs
         self._guesses: dict[tuple[Role, str, tuple[int, ...]], np.dtype[Any]] = {}
 
@@ -53,33 +58,48 @@ class ColumnTypes:
                 fields.append(Field(role, spec, is_guessed=False))
                 continue
             dtype = self._guesses.get((role, name, shape))
-            if dtype is None and role is Role.FEATURE and not _looks_numeric(cells):
-                numeric_below.update(
-                    item.key for below in rows_below for item in below if _looks_numeric(item)
-                )
+            if dtype is None and role is Role.FEATURE and not cells.looks_numeric:
+                numeric_below.update(item.key for below in rows_below for item in below if item.looks_numeric)
                 dtype = None if cells.key in numeric_below else STRING
-            if dtype is None or dtype != STRING:
+            if dtype is None and role is Role.REWARD and name == REWARD:
+                dtype = _GUESSES[-1]  # trainers expect floats, also where every reward is whole
+            if dtype is None or (dtype != STRING and not self._is_settled):
                 dtype = _guessed_type(cells.texts, dtype)
             fields.append(Field(role, TensorSpec(name, dtype, shape), is_guessed=True))
+        if all(field.role in LABELS for field in fields):
+            raise DataError("the row has no features")
         return fields
+
+    def feature_order(self, fields: list[Field]) -> list[str]:
+        """As in the first row that had these features."""
+        names = [field.spec.name for field in fields if field.role is Role.FEATURE]
+        return self._orders.setdefault(frozenset(names), names)
 
     def accept(self, fields: list[Field]) -> None:
         """Later guesses will be at least as wide as these."""
-        self._guesses |= {field.identity: field.spec.dtype for field in fields if field.is_guessed}
+        guesses = {field.identity: field.spec.dtype for field in fields if field.is_guessed}
+        self.have_widened |= any(self._guesses.get(key, dtype) != dtype for key, dtype in guesses.items())
+        self.can_widen |= any(dtype in _GUESSES[:-1] for dtype in guesses.values())
+        self._guesses |= guesses
 
-    def have_outgrown(self, fields: list[Field]) -> bool:
-        return any(field.is_guessed and field.spec.dtype != self._guesses[field.identity] for field in fields)
+    def settle(self) -> None:
+        """From now on, a value that does not fit the guess for its column is a fault."""
+        self._is_settled = True
 
 
 def is_number(text: str) -> bool:
     return _FLOAT.fullmatch(text.strip()) is not None
 
 
-def _guessed_type(texts: Sequence[str | None], earlier: np.dtype[Any] | None) -> np.dtype[Any]:
+def is_value(text: str) -> bool:
+    return text.lower() in ("true", "false") or is_number(text)
+
+
+def _guessed_type(texts: Sequence[str], earlier: np.dtype[Any] | None) -> np.dtype[Any]:
     """The narrowest of bool, int64, uint64 and double that holds these numbers and those before them."""
     width = 0 if earlier is None else _GUESSES.index(earlier)
     has_negatives = False
-    for text in {text.strip() for text in texts if text}:
+    for text in {text.strip() for text in texts}:
         if _INTEGER.fullmatch(text):
             value = int(text.lstrip("+-").lstrip("0") or 0) * (-1 if text[0] == "-" else 1)
             width = max(width, 1 if -(2**63) <= value < 2**63 else 2 if 0 < value < 2**64 else 3)
@@ -87,7 +107,3 @@ def _guessed_type(texts: Sequence[str | None], earlier: np.dtype[Any] | None) ->
         elif is_number(text):
             width = 3
     return _GUESSES[3 if width == 2 and has_negatives else width]
-
-
-def _looks_numeric(cells: Cells) -> bool:
-    return any(text is None or _LIKE_A_NUMBER.match(text) for text in cells.texts)

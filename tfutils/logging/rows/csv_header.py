@@ -8,10 +8,9 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from tfutils.errors import DataError
-from tfutils.logging.rows.blocks import LINE, utf8
-from tfutils.logging.rows.column_types import is_number
+from tfutils.logging.rows.blocks import LINE, UnclosedQuoteError, utf8
+from tfutils.logging.rows.column_types import is_value
 from tfutils.logging.rows.layout import MAX_CELLS
-from tfutils.logging.rows.scanning import UnclosedQuoteError
 
 _DELIMITERS = ",;\t|"
 _SAMPLED_ROWS = 40
@@ -123,7 +122,7 @@ def _sample(text: bytes, delimiter: str) -> Iterator[tuple[list[str], int]]:
 
 
 def _is_data(cell: str) -> bool:
-    return cell.lower() in ("true", "false") or is_number(cell.replace(",", "."))
+    return is_value(cell.replace(",", "."))
 
 
 def element_names(key: str, shape: Sequence[int]) -> list[str]:

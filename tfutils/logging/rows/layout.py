@@ -46,7 +46,7 @@ class Layout:
     def __init__(self, fields: Sequence[Field], order: Sequence[str]) -> None:
         self.fields = list(fields)
         features = {field.spec.name: field.spec for field in fields if field.role is Role.FEATURE}
-        self.features = [features[name] for name in (order if features.keys() == set(order) else features)]
+        self.features = [features[name] for name in order]
         self.texts = [spec for spec in self.features if spec.dtype == STRING]
         self.record_dtype = record_dtype(spec for spec in self.features if spec.dtype != STRING)
         self.reward = next((field.spec for field in fields if field.role is Role.REWARD), None)
