@@ -2,8 +2,8 @@
 
     python tests/fuzz/fuzz_logs.py TARGET [-max_total_time=600 and libFuzzer's other options]
 
-The targets are those of tests/support/log_fuzzing.py. Kernels are compiled with a counter in each basic block,
-so that the search is guided through machine code as well as through Python.
+The targets are those of tests/support/log_fuzzing.py. Kernels are compiled with a counter in each basic
+block, so that the search is guided through machine code as well as through Python.
 """
 
 import ctypes

@@ -1,4 +1,4 @@
-"""What must hold for any bytes at all. tests/fuzz/fuzz_logs.py searches with these, and the tests sample them.
+"""What must hold for any bytes at all. tests/fuzz/fuzz_logs.py searches with these; the tests sample them.
 
 Kernels get buffers that end, or start, at a page that cannot be touched, so a stray access kills the process.
 """
@@ -160,8 +160,10 @@ def as_struct(messages):
 
 ODD_TEXT = rb"""# context: "f"
 context < feature { key: 'c' value { bytes_list { value: ["\x41\101\u00e9\U0001F600\n", 'a' "b"] } } }; >
-feature_lists: { feature_list: [{ value { feature [{ int64_list { value: -0x1F, value: [017, 9] } }, {}] } key: "r" },
-{ key: "x" value { feature { float_list { value: [1.5f, -inf, NaN, .5e-3, 1.00000000000000000000000001] } } } }] }
+feature_lists: { feature_list: [{ value {
+feature [{ int64_list { value: -0x1F, value: [017, 9] } }, {}] } key: "r" },
+{ key: "x" value { feature { float_list {
+value: [1.5f, -inf, NaN, .5e-3, 1.00000000000000000000000001] } } } }] }
 """
 
 

@@ -4,6 +4,7 @@ import contextlib
 import io
 import os
 import stat
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any, BinaryIO, cast
 
@@ -28,6 +29,13 @@ def named_failure(error: OSError, name: str) -> OSError:
     if isinstance(error, BrokenPipeError | LogFileError):  # a reader that left is no fault of the log
         return error
     return LogFileError(error.errno, error.strerror or str(error), name)
+
+
+def standard_output() -> BinaryIO:
+    sys.stdout.flush()
+    if isinstance(sys.stdout.buffer, io.RawIOBase):  # under `python -u`; a write might take only a part
+        return open(sys.stdout.fileno(), "wb", closefd=False)
+    return sys.stdout.buffer
 
 
 class _Replay(io.RawIOBase):

@@ -18,6 +18,7 @@ from tfutils.logging.packing import Column, raw_layout
 from tfutils.specs import LoggedFeatureSpec, TensorSpec, checked_column, record_dtype
 
 _RAW_BYTES = 1 << 20  # kept before they are split, so that fields which are not logged do not pile up
+_RECORD_TYPES = (np.void, np.ndarray, np.record)  # other subclasses may have a mask
 
 
 class Logger:
@@ -48,6 +49,8 @@ class Logger:
         self._layouts: dict[np.dtype[Any], np.dtype[np.void] | None] = {}
         self._binding: Binding | None = None
         self._binding_layout: np.dtype[np.void] | None = None
+        # Whether the counts may differ since they were last compared. A whole event would then be torn apart.
+        self._features_may_lag = self._rewards_may_lag = False
 
     def log_tensor_value(self, index_or_name: int | str, value: object) -> None:
         """One feature's value for the next event, in its shape or flat."""
@@ -61,10 +64,13 @@ class Logger:
         if self._raw:
             self._split_raw()
         column.data += column.pack(value)
+        self._features_may_lag = self._rewards_may_lag = True
+        self._raw_source = None
 
     def log_reward(self, value: object) -> None:
         rewards = self._reward_column()
         rewards.data += rewards.pack(value)
+        self._rewards_may_lag = True
 
     def log_final_reward(self, value: object) -> None:
         """The reward of the last event, and zero for all before it."""
@@ -82,16 +88,22 @@ class Logger:
     def log_event(self, features: Any, reward: object = None) -> None:
         """One event, from a mapping or one structured record. Features bind by name; others are ignored."""
         if reward is not None:
-            rewards = self._rewards if self._rewards is not None else self._reward_column()
+            rewards = self._rewards_in_step()
             score = rewards.pack(reward)
-        dtype = getattr(features, "dtype", self)
-        if dtype is self._raw_source and not features.ndim and len(self._raw) < _RAW_BYTES:
+        if (
+            type(features) in _RECORD_TYPES
+            and features.dtype is self._raw_source
+            and not features.ndim
+            and len(self._raw) < _RAW_BYTES
+        ):
             self._raw.extend(features)
         elif isinstance(features, np.ndarray | np.void):
             self._log_record(features)
         else:
             self._log_mapping(features)
-        if reward is not None:
+        if reward is None:
+            self._rewards_may_lag = True
+        else:
             rewards.data += score
 
     def log_events(self, columns: Any, rewards: object = None) -> None:
@@ -106,16 +118,18 @@ class Logger:
             (column, checked_column(columns[column.spec.name], column.spec)) for column in self._columns
         ]
         if rewards is not None:
-            checked.append((self._reward_column(), checked_column(rewards, self._reward_column().spec)))
+            reward_column = self._rewards_in_step()
+            checked.append((reward_column, checked_column(rewards, reward_column.spec)))
         _equal_count((column, len(values)) for column, values in checked)
-        self._split_raw()
+        self._check_in_step(with_rewards=False)
         for column, values in checked:
             column.data += column.bytes_of(values)
+        self._rewards_may_lag = rewards is None
 
     def log_evaluation(self, model: Evaluator, result: Tensors, reward: object = None) -> None:
         """One event: the model's inputs as they are now, and the result that it gave for them."""
         if reward is not None:
-            rewards = self._reward_column()
+            rewards = self._rewards_in_step()
             score = rewards.pack(reward)
         binding = self._binding
         if binding is None or binding.model is not model:
@@ -130,7 +144,9 @@ class Logger:
             if len(event) != binding.size:
                 raise DataError("the result is not one evaluation of this model")
             self._add_raw(event, self._binding_layout)
-        if reward is not None:
+        if reward is None:
+            self._rewards_may_lag = True
+        else:
             rewards.data += score
 
     def episode(self, context: str | None = None) -> Episode:
@@ -149,7 +165,9 @@ class Logger:
     def print(self, file: IO[Any] | None = None) -> None:
         """Writes `to_text()` to a text or binary file; by default, to standard output."""
         if isinstance(file, io.RawIOBase | io.BufferedIOBase):
-            file.write(self._text())
+            text = self._text()
+            while text:  # an unbuffered file may take only a part
+                text = text[file.write(text) :]
         else:
             (sys.stdout if file is None else file).write(self.to_text())
 
@@ -187,6 +205,20 @@ class Logger:
             )
         return self._rewards
 
+    def _rewards_in_step(self) -> Column:
+        """The rewards, for one that comes with its event."""
+        if self._rewards_may_lag:
+            self._check_in_step(with_rewards=True)
+        return self._reward_column()
+
+    def _check_in_step(self, *, with_rewards: bool) -> None:
+        try:
+            self._event_count(with_rewards=with_rewards)
+        except DataError as error:
+            raise DataError(f"{error}; log what the earlier events lack before a whole new one") from None
+        self._features_may_lag = False
+        self._rewards_may_lag &= not with_rewards
+
     def _event_count(self, *, with_rewards: bool = False) -> int:
         self._split_raw()
         rewards = [self._rewards] if with_rewards and self._rewards is not None else []
@@ -223,7 +255,7 @@ class Logger:
         if record.size != 1:
             raise DataError(f"log_event takes one record, not {record.size}; see log_events")
         layout = self._layouts[dtype]
-        if layout is None or type(record) not in (np.ndarray, np.void):  # a subclass may have a mask
+        if layout is None or type(record) not in _RECORD_TYPES:
             self._log_mapping(record)
         else:
             self._add_raw(record.tobytes(), layout)
@@ -235,6 +267,8 @@ class Logger:
         return binding
 
     def _add_raw(self, event: bytes, layout: np.dtype[np.void]) -> None:
+        if self._features_may_lag:
+            self._check_in_step(with_rewards=False)
         if layout is not self._raw_layout:
             if layout != self._raw_layout:
                 self._split_raw()

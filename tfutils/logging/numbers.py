@@ -130,8 +130,8 @@ def decimal_digits(bits: int, is_single: int, fewest: int) -> tuple[int, int, in
         back = decimal_to_double(digits, exponent + 1 - count)
         if count >= 17 or (widen_float(narrow_float(back)) if is_single else back) == bits:
             break
-        # Whatever has a form of 15 digits or fewer shows it at 15, followed by zeros.
-        count = count + 1 if is_single else max(count + 1, 15)
+        # A normal double that has a form of 15 digits or fewer shows it at 15, followed by zeros.
+        count = count + 1 if is_single or not bits >> 52 else max(count + 1, 15)
     while count > fewest and divide(digits, 10) * 10 == digits:
         digits = divide(digits, 10)
         count -= 1

@@ -2,13 +2,12 @@
 
 import os
 import re
-import sys
 from collections.abc import Iterable
 from types import TracebackType
 
 from tfutils.errors import DataError, LogFormatError
 from tfutils.logging.episode import Episode
-from tfutils.logging.files import OutputFile, named_failure, naming_failures
+from tfutils.logging.files import OutputFile, named_failure, naming_failures, standard_output
 from tfutils.logging.formats import GZIP_SUFFIX, REGISTRY, format_named, format_of_path
 from tfutils.logging.formats.interface import FormatWriter
 
@@ -82,9 +81,7 @@ class LogWriter:
             if not self._atomic:
                 self._remove_stale_files()
             return
-        if self.path == "-":
-            sys.stdout.flush()
-        target = sys.stdout.buffer if self.path == "-" else self.path
+        target = standard_output() if self.path == "-" else self.path
         self._outputs.append(OutputFile(target, atomic=self._atomic, gzip=self._gzip))
         self._writer = self._writer_class(self._outputs[0].file)
         if not self._atomic and not self._gzip and self.path != "-" and os.path.isfile(self.path):

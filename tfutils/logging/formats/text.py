@@ -13,7 +13,7 @@ from typing import Any, BinaryIO
 
 from tfutils.errors import LogFormatError
 from tfutils.logging.episode import REWARD, Episode
-from tfutils.logging.example.decoder import PLAIN_EXAMPLE, Decoder, position_of
+from tfutils.logging.example.decoder import PLAIN_EXAMPLE, Decoder, MalformedError, position_of
 from tfutils.logging.example.encoder import Encoder
 from tfutils.logging.example.notes import reward_role
 from tfutils.logging.example.text_parser import TextParser
@@ -69,6 +69,8 @@ def _parse(text: memoryview, parser: TextParser, decoder: Decoder) -> Episode | 
             raise LogFormatError(
                 f"the comment's {key.decode()} is not a JSON string: {value[:80]!r}"
             ) from None
+    if notes and first_field is None and len(comments) == len(text):
+        raise MalformedError("the text is cut short after its comments", len(text))
     message, doubles, overflows = parser.parse(text)
     context, reward = notes.get(b"context") or "", notes.get(b"reward", REWARD)
     episode = decoder.decode(message, context=context, reward=reward, doubles=doubles)

@@ -1,0 +1,99 @@
+import json
+import os
+import pty
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+from log_samples import all_specs, assert_same, counting, ten_types
+
+from tfutils import read_log, write_log
+from tfutils.cli.main import main
+
+EPISODES = [ten_types("f"), ten_types("g")]
+CONVERT = [sys.executable, "-m", "tfutils", "convert"]
+
+
+@pytest.fixture
+def log(tmp_path):
+    write_log(tmp_path / "in.log", EPISODES)
+    return tmp_path / "in.log"
+
+
+def convert(*words):
+    return main(["convert", *map(str, words)])
+
+
+def test_several_inputs_make_one_output(log, tmp_path, capsys):
+    assert convert(log, tmp_path / "*.log", "-o", tmp_path / "out", "--format", "tfrecord.gz") == 0
+    assert capsys.readouterr() == ("", "converted 8 event(s) in 4 episode(s)\n")
+    assert (tmp_path / "out").read_bytes().startswith(b"\x1f\x8b")
+    assert_same(read_log(tmp_path / "out"), EPISODES * 2)
+
+
+def test_text_on_stdout_pipes_back_to_the_same_log(cli, log, tmp_path):
+    (tmp_path / "specs.json").write_text(json.dumps([spec.to_dict() for spec in all_specs(EPISODES[0])]))
+    text = cli("convert", log, text=False).stdout
+    assert text.startswith(b'# context: "f"\nfeature_lists: {\n')
+    back = cli("convert", "-", "--specs", tmp_path / "specs.json", "--format", "log", input=text, text=False)
+    assert back.stdout == log.read_bytes()
+
+
+def test_select_in_place(log, capsys):
+    assert convert(log, "-o", log, "--select", "int8, float32") == 0
+    assert_same(read_log(log), [episode.select(["int8", "float32"]) for episode in EPISODES])
+    assert convert(log, "--select", "int9") == 1
+    assert (
+        "in.log: --select: the episode has no column 'int9'. Did you mean 'int8'" in capsys.readouterr().err
+    )
+
+
+def test_a_failure_in_place_harms_nothing_and_salvage_keeps_what_is_whole(log, tmp_path, capsys):
+    log.write_bytes(cut := log.read_bytes()[:-9])
+    assert convert(log, "-o", log) == 1
+    assert "in.log: record 3, byte offset" in capsys.readouterr().err
+    assert log.read_bytes() == cut and os.listdir(tmp_path) == ["in.log"]
+    assert convert(log, "-o", log, "--salvage") == 0
+    assert capsys.readouterr().err.endswith("3 event(s) in 2 episode(s); skipped 1 damaged part(s)\n")
+    assert list(map(len, read_log(log))) == [2, 1]
+
+
+def test_salvaging_nothing_replaces_nothing(log):
+    log.write_bytes(cut := log.read_bytes()[:50])
+    assert convert(log, "-o", log, "--salvage") == 1
+    assert log.read_bytes() == cut
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])
+def test_a_killed_conversion_harms_nothing(log, tmp_path, number):
+    with subprocess.Popen([*CONVERT, "-", "-o", log], stdin=subprocess.PIPE) as process:
+        while len(os.listdir(tmp_path)) == 1 and process.poll() is None:
+            time.sleep(0.01)
+        time.sleep(0.1)
+        process.send_signal(number)
+        assert process.wait(60) in (128 + number, -number)
+    assert_same(read_log(tmp_path), EPISODES)
+    assert number == signal.SIGKILL or os.listdir(tmp_path) == ["in.log"]
+
+
+@pytest.mark.parametrize("unbuffered", ["", "1"])
+def test_a_reader_that_leaves_ends_it_quietly(tmp_path, monkeypatch, unbuffered):
+    monkeypatch.setenv("PYTHONUNBUFFERED", unbuffered)
+    write_log(tmp_path / "a.log", counting(100_000))
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen([*CONVERT, tmp_path / "a.log"], **pipes) as process:
+        process.stdout.readline()
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == (b"", 128 + signal.SIGPIPE)
+
+
+def test_a_terminal_gets_a_progress_bar(log, tmp_path):
+    screen, terminal = pty.openpty()
+    subprocess.run(["stty", "cols", "80", "rows", "24"], stdin=terminal, check=True)
+    subprocess.run([*CONVERT, log, "-o", tmp_path / "out.log"], stderr=terminal, check=True)
+    shown = os.read(screen, 10_000)
+    os.close(terminal)
+    os.close(screen)
+    assert b"0%|" in shown

@@ -1,0 +1,39 @@
+import pytest
+from log_samples import all_specs, assert_same, counting, ten_types
+
+from tfutils import Episode, TensorSpec, as_dataset, write_log
+from tfutils.errors import SpecError
+
+
+@pytest.mark.parametrize("extension", ["tfrecord.gz", "log"])
+@pytest.mark.parametrize("specs", [None, all_specs(ten_types())])
+def test_each_pass_gives_every_episode_in_its_own_types(tf, tmp_path, extension, specs):
+    for shard in "ab":
+        write_log(tmp_path / f"{shard}.{extension}", [ten_types(), ten_types("f")])
+    dataset = as_dataset(tmp_path / f"*.{extension}", specs)
+    assert dataset.element_spec["uint16"] == tf.TensorSpec((None, 2, 3), tf.uint16)
+    for _ in range(2):
+        episodes = [
+            Episode({name: item[name] for name in ten_types()}, item["reward"])
+            for item in dataset.as_numpy_iterator()
+        ]
+        assert_same(episodes, [ten_types()] * 4)
+
+
+def test_specs_choose_and_shape_the_tensors(tmp_path):
+    write_log(tmp_path / "a.log", [counting(2), counting(3, start=2)])
+    dataset = as_dataset([tmp_path / "a.log"], [TensorSpec("a", "int32_t", ())])
+    (batch,) = dataset.unbatch().batch(10).as_numpy_iterator()
+    assert list(batch) == ["a"] and batch["a"].tolist() == [0, 1, 2, 3, 4]
+
+
+def test_a_missing_feature_names_the_file(tf, tmp_path):
+    write_log(tmp_path / "a.log", counting(2))
+    with pytest.raises(tf.errors.OpError, match=r"a\.log: episode 0: the episode has no column 'c'"):
+        list(as_dataset(tmp_path / "a.log", [TensorSpec("c", "float", ())]))
+
+
+def test_an_empty_log_needs_specs(tmp_path):
+    write_log(tmp_path / "a.log", [])
+    with pytest.raises(SpecError, match="give specs"):
+        as_dataset(tmp_path / "a.log")

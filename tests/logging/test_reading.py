@@ -1,0 +1,95 @@
+import os
+import subprocess
+import sys
+import threading
+import tracemalloc
+
+import pytest
+from log_samples import assert_same, counting
+
+from tfutils import TFUtilsError, read_log, write_log
+from tfutils.errors import LogFormatError
+
+EPISODE = counting(3, "f")
+
+
+@pytest.mark.parametrize("format", ["log", "tfrecord", "pb", "text", "jsonl", "csv", "parquet", "log.gz"])
+def test_content_outranks_the_extension_even_in_a_pipe(tmp_path, format):
+    write_log(tmp_path / "a.txt", EPISODE, format)
+    assert_same(read_log(tmp_path / "a.txt", EPISODE.specs), [EPISODE])
+    os.mkfifo(tmp_path / "pipe")
+    writer = threading.Thread(target=write_log, args=(tmp_path / "pipe", EPISODE, format))
+    writer.start()
+    assert_same(read_log(tmp_path / "pipe", EPISODE.specs), [EPISODE])
+    writer.join()
+
+
+def test_a_given_format_outranks_the_content(tmp_path):
+    write_log(tmp_path / "a.log", EPISODE)
+    with pytest.raises(LogFormatError, match="checksum"):
+        list(read_log(tmp_path / "a.log", format="tfrecord"))
+    with pytest.raises(LogFormatError, match="Did you mean 'tfrecord'"):
+        read_log(tmp_path / "a.log", format="tfrcord")
+
+
+def test_folders_globs_and_lists_come_in_natural_order(tmp_path):
+    folder = tmp_path / "run[1]"
+    folder.mkdir()
+    for number in (10, 9, 1):
+        write_log(folder / f"part{number}.log", counting(1, str(number)))
+    (folder / ".partial").write_text("hidden")
+    for path in (folder, tmp_path / "run*/part*.log", [folder / "part1.log", folder.parent / "*/*[09].log"]):
+        assert [episode.context for episode in read_log(path)] == ["1", "9", "10"]
+
+
+@pytest.mark.parametrize("name", ["absent.log", "absent-*"])
+def test_an_absent_file_is_an_error_at_once(tmp_path, name):
+    with pytest.raises(TFUtilsError, match=r"No such file.*absent"):
+        read_log(tmp_path / name)
+
+
+def test_unknown_content_is_shown(tmp_path):
+    (tmp_path / "a.out").write_bytes(b"\x7fELF\2\1\1" + bytes(99))
+    with pytest.raises(LogFormatError, match=r"a\.out: .*ELF.*none of the formats"):
+        list(read_log(tmp_path / "a.out"))
+
+
+def test_progress_adds_up_to_the_files_size(tmp_path):
+    write_log(tmp_path / "a.log.gz", counting(50_000))
+    counts = []
+    list(read_log(tmp_path / "a.log.gz", progress=counts.append))
+    assert sum(counts) == (tmp_path / "a.log.gz").stat().st_size
+
+
+@pytest.mark.parametrize("format", ["log", "tfrecord", "tfrecord.gz"])
+def test_memory_follows_the_episode_not_the_file(tmp_path, format):
+    def peak(episodes):
+        tracemalloc.start()
+        write_log(tmp_path / "a", (counting(2000) for _ in range(episodes)), format)
+        write_log(tmp_path / "b", read_log(tmp_path / "a"), format)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return peak
+
+    write_log(tmp_path / "a", EPISODE, format)
+    list(read_log(tmp_path / "a"))  # compiles
+    assert peak(500) < peak(50) + 2e6  # the file grows by 18 MB or more
+
+
+def test_nothing_heavy_is_imported_once_kernels_are_cached(root, tmp_path):
+    script = """if True:
+        import sys, tfutils
+        log = tfutils.Logger([tfutils.TensorSpec("a", "float", ())])
+        log.log_event({"a": 1})
+        log.to_bytes()
+        for name in ("a.log", "a.tfrecord"):
+            tfutils.write_log(name, log.episode())
+            assert len(next(tfutils.read_log(name))) == 1
+        print(*sorted({"tensorflow", "numba", "pyarrow", "google.protobuf"} & set(sys.modules)))
+    """
+    environment = os.environ | {"PYTHONPATH": str(root)}
+    runs = [
+        subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, env=environment)
+        for _ in range(2)
+    ]
+    assert runs[0] in (b"\n", b"numba\n") and runs[1] == b"\n"
