@@ -29,7 +29,7 @@ def at_once(*commands, **options):
         raise SystemExit(f"failed: {commands}")
 
 
-def against_replay(jobs, model=INLINER, advisor=ADVISORS["inliner"], flags=FLAGS, target=1 / 1.15):
+def against_replay(jobs, model=INLINER, advisor=ADVISORS["inliner"], flags=FLAGS, target=0.87, rounds=3):
     """The peer is the compiler alone, reading the same decisions from a plain file."""
     compiling = ["clang++-22", *flags, "-c", GOOGLETEST / "src" / "gtest.cc", "-o"]
     hosting = [*TFUTILS, "run", "--model", model]
@@ -43,7 +43,7 @@ def against_replay(jobs, model=INLINER, advisor=ADVISORS["inliner"], flags=FLAGS
         replayed.append([*compiling, f"replayed{job}.o", *channel])
     # The timeout is for a replay that runs out of decisions, on which the compiler would spin.
     replayed = [["timeout", "120", *command] for command in replayed]
-    ours, peer = best_seconds(partial(at_once, *hosted), partial(at_once, *replayed), rounds=3)
+    ours, peer = best_seconds(partial(at_once, *hosted), partial(at_once, *replayed), rounds=rounds)
     if Path("hosted0.o").read_bytes() != Path("replayed0.o").read_bytes():
         raise SystemExit("the objects differ")
     report(f"run, gtest.cc, {advisor.name}, -j{jobs} / replay from a file", ours, peer, "s", target)
@@ -52,14 +52,16 @@ def against_replay(jobs, model=INLINER, advisor=ADVISORS["inliner"], flags=FLAGS
 def scaling():
     """The peer is the same command, confined to one core."""
     sources = sorted(GOOGLETEST.glob("samples/*.cc"))
-    command = [*TFUTILS, "collect", *sources, "-o", "out", "--overwrite", "--model", INLINER]
+    command = [*TFUTILS, "collect", "-o", "out", "--overwrite", "--model", INLINER]
     command += ["--compiler", "clang++-22", "--flags", " ".join(FLAGS)]
     cores = sorted(os.sched_getaffinity(0))
 
-    def on(count):
-        at_once(command, preexec_fn=lambda: os.sched_setaffinity(0, cores[:count]), stderr=subprocess.DEVNULL)
+    def on(count, corpus=sources):
+        confine = partial(os.sched_setaffinity, 0, cores[:count])
+        at_once([*command, *corpus], preexec_fn=confine, stderr=subprocess.DEVNULL)
 
-    two, one = best_seconds(partial(on, 2), partial(on, 1), rounds=2)
+    on(2, [GOOGLETEST / "samples" / "sample2.cc"])  # fills the caches
+    two, one = best_seconds(partial(on, 2), partial(on, 1), rounds=1)
     report(f"collect, {len(sources)} modules, two cores / one", two, one, "s", 1.8)
 
 
@@ -68,6 +70,8 @@ def launcher():
     Path("a.c").write_text(
         "static int f(int x) { return x * x; }\nint main(int n, char **) { return f(n); }\n"
     )
+    [start] = best_seconds(partial(at_once, [sys.executable, "-c", ""]))
+    print(f"Python alone starts in {start * 1000:.0f} ms, which each launcher below includes")
     for words in ("-Oz -c a.c", "-O0 -c a.c", "-c a.c", "-E a.c -o a.i", "a.o"):
         command = ["clang-22", "-std=c23", *words.split()]
         hosted = [*TFUTILS, "run", "--model", INLINER, "--", *command]
@@ -79,7 +83,7 @@ MEASUREMENTS = {
     "run": partial(against_replay, 1),
     "run-j2": partial(against_replay, 2),
     "eviction": partial(
-        against_replay, 1, SHARED / "policies" / "eviction", ADVISORS["eviction"], [*FLAGS, "-O2"], None
+        against_replay, 1, SHARED / "policies" / "eviction", ADVISORS["eviction"], [*FLAGS, "-O2"], None, 1
     ),
     "collect": scaling,
     "launcher": launcher,

@@ -13,7 +13,7 @@ import pytest
 from compiling import TFUTILS, text_size, wait_until, write_script, write_source
 
 from tfutils import ModelEvaluator, read_log
-from tfutils.errors import CompilerError, SpecError
+from tfutils.errors import CompilerError, SpecError, TFUtilsError
 from tfutils.llvm import collect, run
 
 
@@ -36,7 +36,15 @@ def always(features):
     return 1
 
 
-def test_a_database_gives_what_the_trainers_parser_reads(cli, tf, any_clang, policy, sources):
+@pytest.fixture(scope="module")
+def eager_policy(tf, save_model):
+    def action(callee_users):
+        return {"out": tf.cast(callee_users > 0, tf.int64)}
+
+    return save_model(action, {"callee_users": tf.int64}, {"inlining_decision": "out"})
+
+
+def test_a_database_gives_what_the_trainers_parser_reads(cli, tf, any_clang, eager_policy, sources):
     Path("build").mkdir()
     for name in ("m.o", "m.d"):
         Path("build", name).write_text("the build's own")
@@ -48,18 +56,8 @@ def test_a_database_gives_what_the_trainers_parser_reads(cli, tf, any_clang, pol
     Path("compile_commands.json").write_text(
         json.dumps([entry | {"directory": "build"} for entry in entries])
     )
-    done = cli(
-        "collect",
-        "compile_commands.json",
-        "-o",
-        "out",
-        "--model",
-        policy,
-        "--compiler",
-        any_clang,
-        "--flags",
-        "-Oz",
-    )
+    options = ["--model", eager_policy, "--compiler", any_clang, "--flags", "-Oz"]
+    done = cli("collect", "compile_commands.json", "-o", "out", *options)
     assert done.returncode == 0, done.stderr
     assert {path.name: path.read_text() for path in Path("build").iterdir()} == dict.fromkeys(
         ["m.o", "m.d"], "the build's own"
@@ -73,7 +71,7 @@ def test_a_database_gives_what_the_trainers_parser_reads(cli, tf, any_clang, pol
     for source, record in zip(sources[:2], tf.data.TFRecordDataset("out"), strict=True):
         _, parsed = tf.io.parse_single_sequence_example(record, {}, lists)
         subprocess.run([any_clang, "-Oz", "-c", source, "-o", "plain.o"], check=True)
-        [episode] = run([any_clang, "-Oz", "-c", source, "-o", "ours.o"], policy, include_default=True)
+        [episode] = run([any_clang, "-Oz", "-c", source, "-o", "ours.o"], always, include_default=True)
         reward = 1 - (text_size("ours.o") + 0.01) / (text_size("plain.o") + 0.01)
         assert parsed["reward"].numpy().tolist() == [np.float32(reward)] * len(episode)
         assert all(parsed[name].numpy().tolist() == episode[name].ravel().tolist() for name in names)
@@ -92,14 +90,8 @@ def test_corpora_of_bitcode(clang, tool, threads, kind):
         description["global_command_override"] = ["-Oz", "-c"]
     if kind == "thinlto":
         words.append("-fthinlto-index=elsewhere")
-        lto = [
-            tool("llvm-lto-22"),
-            "-thinlto-action=thinlink",
-            "corpus/lib/a.bc",
-            "-o",
-            "corpus/lib/a.thinlto.bc",
-        ]
-        subprocess.run([lto[0], lto[1], os.path.abspath(lto[2]), *lto[3:]], check=True)
+        link = [tool("llvm-lto-22"), "-thinlto-action=thinlink", os.path.abspath("corpus/lib/a.bc")]
+        subprocess.run([*link, "-o", "corpus/lib/a.thinlto.bc"], check=True)
     Path("corpus/lib/a.cmd").write_text("\0".join(words))
     Path("corpus/corpus_description.json").write_text(json.dumps(description))
     corpus, flags = ("corpus/lib/a.bc", "-Oz") if kind == "bitcode" else ("corpus", "")
@@ -183,16 +175,8 @@ def test_an_interrupted_run_resumes(cli, clang, sources, threads, number):
     script = (
         f'case "$*" in *m1.c*) while [ -e hold ]; do touch held; sleep 0.05; done;; esac; exec {clang} "$@"'
     )
-    words = [
-        "collect",
-        *sources,
-        "-o",
-        "out.tfrecord",
-        "--compiler",
-        write_script(Path("cc").absolute(), script),
-        "--flags=-Oz",
-        "-j1",
-    ]
+    compiler = write_script(Path("cc").absolute(), script)
+    words = ["collect", *sources, "-o", "out.tfrecord", "--compiler", compiler, "--flags=-Oz", "-j1"]
     Path("hold").touch()
     with subprocess.Popen(
         [*TFUTILS, *words],
@@ -224,7 +208,33 @@ def test_mistakes_that_would_spoil_every_module(clang, tool, threads):
     assert os.listdir() == ["a.c"]
 
 
-def test_dask_survives_a_killed_worker_and_needs_no_shared_model(clang, policy, sources, threads):
+@pytest.mark.parametrize(
+    ("output", "options", "message"),
+    [
+        ("a.c", {"overwrite": True}, "named like a source file"),
+        (os.devnull, {"overwrite": True}, "a file or a folder"),
+        ("out.pb", {"rollouts": 2}, "holds one SequenceExample"),
+        ("out", {"timeout": -1}, "positive number"),
+        ("out", {"max_decisions": 0}, "from 1 up"),
+        ("out", {"jobs": 0}, "from 1 up"),
+    ],
+)
+def test_a_bad_plan_is_refused_before_any_work(output, options, message):
+    before = Path("a.c").read_text()
+    with pytest.raises(TFUtilsError, match=message):
+        collect("a.c", output, always, compiler="no-such-clang", **options)
+    assert os.listdir() == ["a.c"] and Path("a.c").read_text() == before
+
+
+def test_a_measure_sees_the_users_environment(cli, clang, monkeypatch):
+    monkeypatch.delenv("OPENBLAS_NUM_THREADS", raising=False)
+    write_script(Path("measure"), "env > seen; echo 1")
+    done = cli("collect", "a.c", "-o", "out.log", "--compiler", clang, "--flags=-Oz", "--measure=./measure")
+    assert done.returncode == 0, done.stderr
+    assert "PATH=" in Path("seen").read_text() and "OPENBLAS" not in Path("seen").read_text()
+
+
+def test_dask_survives_a_killed_worker_and_needs_no_shared_model(cli, clang, policy, sources, threads):
     distributed = pytest.importorskip("distributed")
     # The first measure to run kills the worker that started it.
     script = 'mkdir "$1/killed" 2>/dev/null && kill -9 $PPID && sleep 60\n'
@@ -232,30 +242,13 @@ def test_dask_survives_a_killed_worker_and_needs_no_shared_model(clang, policy, 
     measure = shlex.join([str(write_script(Path("measure").absolute(), script)), os.getcwd()])
     # A worker that opened the model by its path would not find it: to each process, this is another folder.
     shutil.copytree(policy, "private/model")
-    words = [
-        "collect",
-        *map(os.path.abspath, sources),
-        "-o",
-        os.path.abspath("out.tfrecord"),
-        "--model",
-        "/proc/self/cwd/model",
-    ]
+    words = ["collect", *map(os.path.abspath, sources), "-o", os.path.abspath("out.tfrecord")]
+    words += ["--model", "/proc/self/cwd/model", "--compiler", clang, "--flags=-Oz", "--measure", measure]
     with distributed.LocalCluster(
         n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None, silence_logs=50,
         scheduler_kwargs={"dashboard": False}, worker_dashboard_address=None,
     ) as cluster:  # fmt: skip
-        options = [
-            "--compiler",
-            clang,
-            "--flags=-Oz",
-            "--measure",
-            measure,
-            "--scheduler",
-            cluster.scheduler_address,
-        ]
-        done = subprocess.run(
-            [*TFUTILS, *words, *options], cwd="private", capture_output=True, text=True, timeout=300
-        )
+        done = cli(*words, "--scheduler", cluster.scheduler_address, cwd="private")
     assert done.returncode == 0, done.stderr
     assert Path("killed").exists()
     collect(sources, "local.tfrecord", policy, compiler=clang, flags="-Oz", executor=threads)

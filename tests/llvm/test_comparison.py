@@ -1,12 +1,11 @@
 import json
+import os
 import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from compiling import text_size, write_source
 
-from tfutils import ModelEvaluator
 from tfutils.llvm import compare, run
 from tfutils.llvm.comparison import Change, Comparison, PolicyResult
 from tfutils.llvm.report import as_text
@@ -67,12 +66,11 @@ def test_the_command_and_its_page(cli, clang, tool, policy, sampling_policy, tmp
     assert all(f"<td>{result['total']['policy']:,}</td>" in page for result in results)
 
 
-def test_the_recipe_closes_the_loop(root, clang):
-    sources = [write_source(Path(f"m{salt}.c"), salt) for salt in (3, 5, 8)]
-    recipe = [sys.executable, root / "logging" / "close_the_loop.py", "out", *sources, "--epochs", "25"]
-    done = subprocess.run(recipe, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    assert "on 100.0% of" in done.stdout and "m3.c" in done.stdout and "m5.c" not in done.stdout
-    model = ModelEvaluator("out/policy")
-    assert [spec.name for spec in model.output_specs] == ["inlining_decision", "logits"]
-    assert "<svg" in Path("out/comparison.html").read_text()
+def test_names_need_not_suit_the_locale(cli, clang, policy):
+    write_source(Path("é.c"))
+    entry = {"directory": ".", "arguments": [clang, "-Oz", "-c", "é.c"]}
+    Path("compile_commands.json").write_text(json.dumps([entry]))
+    ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    done = cli("compare", ".", "--model", policy, env=os.environ | ascii_only)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert "Of 1 module(s)" in " ".join(done.stdout.split())

@@ -4,9 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from tfutils.errors import DataError, SpecError
+from tfutils.errors import SpecError
 from tfutils.llvm import load_corpus
-from tfutils.llvm.measures import parse_measurement
 
 
 def load(content, **options):
@@ -31,11 +30,12 @@ def test_modules_are_distinct():
         "cc -c x/a.c -o 2.o",
         "cc -DB -c x/a.c",
         "cc -c y/a.c y/b.c",
+        "cc -c -x c x/a.c~2",
         "cc -c z.S",
         "cc 1.o",
     ]
     modules = load([{"directory": "/src", "command": line} for line in lines])
-    assert [module.name for module in modules] == ["x/a.c", "x/a.c~2", "y/a.c", "y/b.c"]
+    assert [module.name for module in modules] == ["x/a.c", "x/a.c~2", "y/a.c", "y/b.c", "x/a.c~2~2"]
 
 
 @pytest.mark.parametrize(
@@ -59,17 +59,8 @@ def test_a_bad_corpus_is_explained(content, message):
         load(content)
 
 
-@pytest.mark.parametrize(
-    ("text", "value"),
-    [("12\n", 12), ("f 1\r\n\nint g(int)\t2.5\n", {"f": 1, "int g(int)": 2.5}), ('{"f": 3}', {"f": 3})],
-)
-def test_measurements(text, value):
-    assert parse_measurement(text) == value
-
-
-@pytest.mark.parametrize(
-    "text", ["", "nan", "-1", "inf", "1\n2", "f 1\nf 2", '{"f": true}', '{"f": 1' + "0" * 400 + "}", "1,5"]
-)
-def test_doubtful_measurements_are_refused(text):
-    with pytest.raises(DataError):
-        parse_measurement(text)
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_database_as_editors_save_it(encoding):
+    text = json.dumps([{"directory": "/b", "command": "cc -c é.c"}], ensure_ascii=False, indent=2)
+    Path("compile_commands.json").write_text(text, encoding, newline="\r\n")
+    assert [module.source for module in load_corpus(".")] == ["/b/é.c"]

@@ -3,10 +3,12 @@
 import argparse
 import json
 import os
+import sys
 
 from tfutils.cli.corpus_options import add_corpus_options, corpus_keywords, joining_flags
 from tfutils.cli.policy_options import load_model
 from tfutils.errors import SpecError
+from tfutils.llvm.start import starting_lean
 
 prepare = joining_flags
 
@@ -21,15 +23,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from tfutils.llvm.comparison import compare
-    from tfutils.llvm.report import as_text, write_html
+    page = arguments.html
+    if page and (os.path.isdir(page) or not os.access(os.path.dirname(page) or ".", os.W_OK)):
+        raise SpecError(f"{page}: --html needs the name of a file, in a folder that can be written")
+    with starting_lean():
+        from tfutils.llvm.comparison import compare
+        from tfutils.llvm.report import as_text, write_html
 
-    if arguments.html and not os.access(os.path.dirname(arguments.html) or ".", os.W_OK):
-        raise SpecError(f"{arguments.html}: its folder is absent or cannot be written")
-    models = {path: load_model(path, arguments) for path in arguments.model}
+        models = {path: load_model(path, arguments) for path in arguments.model}
     with corpus_keywords(arguments) as keywords:
         comparison = compare(arguments.corpus, models, **keywords)
-    print(json.dumps(comparison.to_dict(), indent=2) if arguments.json else as_text(comparison))
-    if arguments.html:
-        write_html(comparison, arguments.html)
+    text = json.dumps(comparison.to_dict(), indent=2) if arguments.json else as_text(comparison)
+    encoding = sys.stdout.encoding
+    print(text.encode(encoding, "backslashreplace").decode(encoding))  # a file's name can be any bytes
+    if page:
+        write_html(comparison, page)
     return 1 if comparison.failures else 0

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NoReturn
 from tfutils.cli.policy_options import add_policy_options, load_model
 from tfutils.errors import CompilerError, SpecError
 from tfutils.llvm.commands import Command
+from tfutils.llvm.start import starting_lean
 
 if TYPE_CHECKING:
     from tfutils.llvm.policies import Policy
@@ -45,7 +46,11 @@ def run(arguments: argparse.Namespace) -> int:
             _become(command)
     except OSError as error:
         raise CompilerError(f"cannot run {words[0]}: {error.strerror}") from None
-    return _host(command, arguments)
+    with starting_lean():
+        import tfutils.llvm.host  # noqa: F401
+
+        model = load_model(arguments.model, arguments)
+    return _host(command, model, arguments)
 
 
 def _suits_a_linker(word: str) -> bool:
@@ -60,12 +65,11 @@ def _become(command: Command) -> NoReturn:
     os.execvp(command.words[0], command.words)
 
 
-def _host(command: Command, arguments: argparse.Namespace) -> int:
+def _host(command: Command, model: "Policy", arguments: argparse.Namespace) -> int:
     from tfutils.llvm.build_logs import is_folder
     from tfutils.llvm.signals import die_of, passing_signals
     from tfutils.llvm.supervisor import CommandFailedError
 
-    model = load_model(arguments.model, arguments)
     status = 0
     with passing_signals():
         for part in (

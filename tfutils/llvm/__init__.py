@@ -11,13 +11,13 @@ if TYPE_CHECKING:
     from tfutils.llvm.corpus import Module as Module
     from tfutils.llvm.corpus import load_corpus as load_corpus
     from tfutils.llvm.environment import CompilerEnv as CompilerEnv
+    from tfutils.llvm.executors import dask_executor as dask_executor
     from tfutils.llvm.host import run as run
     from tfutils.llvm.policies import Observation as Observation
     from tfutils.llvm.probe import advisor_features as advisor_features
     from tfutils.llvm.protocol import IllegalReplyError as IllegalReplyError
     from tfutils.llvm.replay import Replay as Replay
     from tfutils.llvm.supervisor import CommandFailedError as CommandFailedError
-    from tfutils.llvm.workers import dask_executor as dask_executor
 
 _HOMES = {
     "IllegalReplyError": "protocol",
@@ -33,7 +33,7 @@ _HOMES = {
     "Replay": "replay",
     "advisor_features": "probe",
     "CommandFailedError": "supervisor",
-    "dask_executor": "workers",
+    "dask_executor": "executors",
 }
 
 

@@ -1,5 +1,6 @@
 """`collect`: training data from a corpus."""
 
+import contextlib
 import os
 from concurrent.futures import Executor
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ import numpy as np
 from tfutils.errors import CompilerError, DataError, SpecError
 from tfutils.jit.cache import cache_key
 from tfutils.llvm.advisors import INLINER
+from tfutils.llvm.commands import is_source_name
 from tfutils.llvm.corpus import Corpus, Module, load_corpus
 from tfutils.llvm.measures import Measure, Measurement, require_measure, reward, total
 from tfutils.llvm.packed_model import PackedModel
@@ -17,7 +19,7 @@ from tfutils.llvm.policies import Policy
 from tfutils.llvm.trials import Contender, Failure, Outcome, Settings
 from tfutils.llvm.words import Word, Words
 from tfutils.llvm.workers import NOTHING_ASKED, run_modules
-from tfutils.logging import Episode
+from tfutils.logging import Episode, LogWriter
 from tfutils.logging.formats import format_of_path
 
 
@@ -61,6 +63,7 @@ def collect(
     _check_plan(contender, measure, rollouts)
     output = os.fspath(output)
     format = format or (None if format_of_path(output) else "tfrecord")
+    _check_output(output, format, contender.advisor is not INLINER or len(modules) * rollouts > 1)
     recipe = _recipe(contender, settings, rollouts, seed)
     keys = {module.name: _module_key(recipe, module) for module in modules}
 
@@ -103,6 +106,23 @@ def _check_plan(contender: Contender, measure: Measure | None, rollouts: int) ->
     policy = contender.policy
     if rollouts > 1 and (policy is None or (isinstance(policy, PackedModel) and not policy.is_sampling)):
         raise SpecError(f"the policy draws nothing at random, so {rollouts} rollouts would all be the same")
+
+
+def _check_output(output: str, format: str | None, has_several_episodes: bool) -> None:
+    """An output that cannot be written should be found out before the work, not after it."""
+    if output == "-" or (os.path.exists(output) and not (os.path.isfile(output) or os.path.isdir(output))):
+        raise SpecError("the output must be a file or a folder, so that a run can resume")
+    if is_source_name(output):
+        raise SpecError(f"the output {output} is named like a source file; try a name such as data.tfrecord")
+    # It is abandoned, so what it is given never appears.
+    with contextlib.suppress(_Rehearsed), LogWriter(output, format, atomic=True) as writer:
+        for _ in range(1 + has_several_episodes):
+            writer.write(Episode({"decision": [0]}))
+        raise _Rehearsed
+
+
+class _Rehearsed(Exception):
+    pass
 
 
 def _rewarded(

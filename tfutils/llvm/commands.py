@@ -192,6 +192,10 @@ class Command:
         )
 
 
+def is_source_name(name: str) -> bool:
+    return _SOURCE.search(name) is not None
+
+
 def _find_compiler(words: Sequence[str]) -> tuple[int, str]:
     for position, word in enumerate(words):
         match = _COMPILER.search(os.path.basename(word))

@@ -11,7 +11,7 @@ import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-_HELD_SECONDS = 0.04
+_HELD_SECONDS = 0.08
 _FREE_SECONDS = 0.002
 _QUESTIONS_WORTH_HOLDING_FOR = 4  # in one period
 

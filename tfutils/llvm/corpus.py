@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tfutils.errors import SpecError
-from tfutils.llvm.commands import Command
+from tfutils.llvm.commands import Command, is_source_name
 from tfutils.llvm.words import Word, Words, as_words, program_words, split_words
 from tfutils.specs import read_json
 
@@ -55,11 +55,10 @@ def _read(path: Path, program: list[str]) -> Iterable[Module]:
             )
         path = found[0]
     source = os.path.abspath(path)
-    command = Command([*program, source], os.getcwd())
-    if Command([_DEFAULT_COMPILER, source]).sources:
+    if is_source_name(source):
         if not path.is_file():
             raise SpecError(f"{path}: no such file")
-        return [Module("", source, command)]
+        return [Module("", source, Command([*program, source], os.getcwd()))]
     if path.suffix.lower() in (".h", ".hpp", ".s", ".o", ".a"):
         raise SpecError(f"{path} is not a file that the optimiser compiles")
     content = read_json(path)
@@ -98,7 +97,7 @@ def _database_modules(entry: object, folder: Path) -> list[Module]:
     command = Command(words, os.path.normpath(folder / _string(entry, "directory")))
     if not command.generates_code():
         named = entry.get("file")
-        if isinstance(named, str) and not command.sources and Command([_DEFAULT_COMPILER, named]).sources:
+        if isinstance(named, str) and not command.sources and is_source_name(named):
             raise SpecError(f'the command does not name its "file", {named!r}: {command!r:.200}')
         return []  # assembly, a precompiled header or a link step
     return [Module("", command.path(source), command.only(source)) for source in command.sources]
@@ -160,9 +159,11 @@ def _named_apart(modules: list[Module]) -> list[Module]:
     """A source goes by its path below the folder that holds them all, with `~2` if it is compiled again."""
     root = os.path.commonpath([os.path.dirname(module.source) for module in modules])
     seen: Counter[str] = Counter()
-    named = []
+    named: dict[str, Module] = {}
     for module in modules:
-        name = module.name or os.path.relpath(module.source, root)
-        seen[name] += 1
-        named.append(module._replace(name=name if seen[name] == 1 else f"{name}~{seen[name]}"))
-    return named
+        name = plain = module.name or os.path.relpath(module.source, root)
+        while name in named:
+            seen[plain] += 1
+            name = f"{plain}~{seen[plain] + 1}"
+        named[name] = module._replace(name=name)
+    return list(named.values())

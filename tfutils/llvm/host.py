@@ -17,6 +17,7 @@ from tfutils.llvm.commands import Command
 from tfutils.llvm.cores import sharing_a_core
 from tfutils.llvm.policies import Decider, Heuristic, Policy, as_decider
 from tfutils.llvm.probe import explaining_silence, sends_sound_default
+from tfutils.llvm.protocol import Conversation
 from tfutils.llvm.replay import Replay
 from tfutils.llvm.supervisor import Supervisor
 from tfutils.llvm.words import Word
@@ -46,6 +47,7 @@ def run(
     for the inliner's own heuristic. `include_default` logs that heuristic's decisions beside the policy's.
     `capture` keeps the compiler's output off the terminal, and puts it in the error if it fails.
     """
+    check_limits(timeout, max_decisions)
     if not isinstance(command, Command):
         command = Command(command, cwd)
     decider = as_decider(policy, seed)
@@ -58,6 +60,13 @@ def run(
     if not with_default or sends_sound_default(command):
         return serve(decider, record, include_default=with_default, capture=capture)
     return _serve_twice(command, serve, decider, record, capture)
+
+
+def check_limits(timeout: float | None, max_decisions: int | None) -> None:
+    if timeout is not None and not timeout > 0:
+        raise SpecError(f"the timeout is {timeout}; allowed: a positive number of seconds")
+    if max_decisions is not None and max_decisions < 1:
+        raise SpecError(f"the decision budget is {max_decisions}; allowed: from 1 up")
 
 
 def _run_plainly(command: Command, timeout: float | None, capture: bool) -> None:
@@ -74,30 +83,31 @@ def _serve(
         explaining_silence(compilation, command),
         sharing_a_core(compilation.pid, lambda: compilation.questions),
     ):
-        episodes = list(_converse(compilation, decider, record))
+        episodes = list(converse(compilation, decider, record))
     decider.finish()
     return episodes
 
 
-def _converse(compilation: Compilation, decider: Decider, record: bool) -> Iterator[Episode]:
-    observe, reply = compilation.observe, compilation.reply
+def converse(conversation: Conversation, decider: Decider, record: bool) -> Iterator[Episode]:
+    """Answers every question. Gives each context's episode, if it is to `record` them."""
+    observe, reply = conversation.observe, conversation.reply
     observation, header = observe(), None
     while observation is not None:
-        if header is not compilation.header:
-            header = compilation.header
+        if header is not conversation.header:
+            header = conversation.header
             assert header is not None
             decide = decider.bind(header, record)
-        context, observations, decisions = compilation.context, bytearray(), []
+        context, observations, decisions = conversation.context, bytearray(), []
         while True:
             try:
                 decision = reply(decide(observation))
             except (DataError, EvaluationError) as error:
-                raise type(error)(f"{compilation.position}: {error}") from error
+                raise type(error)(f"{conversation.position}: {error}") from error
             if record:
                 observations += observation
                 decisions.append(decision)
             observation = observe()
-            if observation is None or compilation.event == 0:
+            if observation is None or conversation.event == 0:
                 break
         if record:
             assert header is not None

@@ -21,7 +21,7 @@ from tfutils.specs.tensor_spec import parse_json
 Measurement = float | dict[str, float]  # one value, or one for each function
 Measure = Word | Sequence[Word] | Callable[[Path], float | Mapping[str, float]]
 
-_LIMIT = 1e36  # keeps every reward within float32
+_LIMIT = 1e30  # keeps every reward within float32, also for the sum over a million functions
 _BITCODE_MAGICS = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")
 _CODE_SYMBOL = re.compile(r"^([0-9a-f]+) ([0-9a-f]+) [TtWi] (.+)$", re.MULTILINE)
 
@@ -68,7 +68,8 @@ def parse_measurement(text: str) -> Measurement:
         if len(rows) == 1 and len(rows[0]) == 1:
             return _checked(float(rows[0][0]))
         values = {name: float(value) for name, value in rows}
-        if 0 < len(values) == len(rows):
+        # No function's name begins with a digit: that is a row of numbers, such as `size` prints.
+        if len(values) == len(rows) and not any(name[0].isdigit() for name in values):
             return _checked(values)
     except DataError:
         raise
@@ -90,7 +91,7 @@ def function_sizes(path: Path, compiler: Command, supervisor: Supervisor) -> dic
 
 
 def _checked(measurement: Any) -> Measurement:
-    if isinstance(measurement, Mapping):
+    if isinstance(measurement, Mapping) and measurement:
         return {str(name): _number(value, f" for {name!r:.200}") for name, value in measurement.items()}
     return _number(measurement, "")
 

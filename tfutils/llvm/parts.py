@@ -19,8 +19,6 @@ class Parts:
     """`events` has the number of events of each finished key. `recipe` identifies the run's settings."""
 
     def __init__(self, output: str, format: str | None, recipe: str, overwrite: bool) -> None:
-        if output == "-":
-            raise SpecError("the output must be a file or a folder, so that a run can resume")
         self._output, self._format, self._recipe = output, format, recipe
         path = Path(os.path.abspath(output))
         self.folder = path.with_name(f".{path.name}.parts")
@@ -29,9 +27,6 @@ class Parts:
         is_ours = self._receipt.exists() and self._receipt.read_text() == self._receipt_text()
         if is_taken and not (overwrite or is_ours):
             raise SpecError(f"{output} exists; pass --overwrite to replace it")
-        # An output that cannot be written should be found out before the work, not after it.
-        with contextlib.suppress(_Rehearsed), LogWriter(output, format, atomic=True):
-            raise _Rehearsed
         self.folder.mkdir(exist_ok=True)
         self._lock = os.open(self.folder, os.O_RDONLY)
         try:
@@ -78,10 +73,6 @@ class Parts:
 
     def _receipt_text(self) -> str:
         return f"{self._recipe} {stamp(self._output)}"
-
-
-class _Rehearsed(Exception):
-    pass
 
 
 def stamp(file_or_program: str) -> str:

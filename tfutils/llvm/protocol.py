@@ -9,7 +9,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from tfutils.errors import CompilerError, DataError, LogFormatError, SpecError
+from tfutils.errors import CompilerError, DataError, LogFormatError
 from tfutils.llvm.advisors import EVICTION, PRIORITY, Advisor
 from tfutils.logging.formats.training_log_header import Header, parse_line
 from tfutils.specs import checked_value
@@ -38,8 +38,6 @@ class Conversation:
         on_end: Callable[[], object],
         max_decisions: int | None = None,
     ) -> None:
-        if max_decisions is not None and max_decisions < 1:
-            raise SpecError(f"the decision budget is {max_decisions}; allowed: from 1 up")
         self.advisor = advisor
         self.header: Header | None = None
         self.context = ""

@@ -14,7 +14,7 @@ import threading
 from collections.abc import Callable
 from typing import IO, Any
 
-from tfutils.errors import CompilerError, SpecError
+from tfutils.errors import CompilerError
 from tfutils.llvm.commands import Command
 
 # SIGTERM comes first, because on it a compiler removes its half-written output.
@@ -75,8 +75,6 @@ class Supervisor:
         on_exit: Callable[[], object] = lambda: None,
     ) -> int:
         """Gives the process id. `capture` keeps the output for `finish` to put in its error."""
-        if timeout is not None and not timeout > 0:
-            raise SpecError(f"the timeout is {timeout}; allowed: a positive number of seconds")
         self._program, self._timeout, self._timed_out = command.program[-1], timeout, False
         with open(self._output, "wb") as output:
             try:

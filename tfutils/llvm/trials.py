@@ -35,7 +35,7 @@ class Contender:
         return cls(ready if ready is None or callable(ready) else PackedModel.of(ready), chosen)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Settings:
     """What all the trials of one run share."""
 
@@ -46,8 +46,9 @@ class Settings:
     lists_functions: bool = False
 
     def __post_init__(self) -> None:
+        host.check_limits(self.timeout, self.max_decisions)
         if self.measure is not None and not callable(self.measure):
-            self.__dict__["measure"] = program_words(self.measure, "the measure")
+            self.measure = program_words(self.measure, "the measure")
 
 
 @dataclass(frozen=True)

@@ -2,9 +2,7 @@
 
 import contextlib
 import os
-import signal
 import sys
-import threading
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, CancelledError, Executor, Future, wait
 from functools import partial
@@ -13,6 +11,7 @@ from typing import Any, TypeVar
 
 from tfutils.errors import CompilerError, DataError, SpecError
 from tfutils.llvm.corpus import Module
+from tfutils.llvm.executors import local_executor
 from tfutils.llvm.probe import advisor_header
 from tfutils.llvm.trials import Contender, Failure, Outcome, Settings, run_trial, seed_of
 
@@ -57,7 +56,7 @@ def run_modules(
     with contextlib.ExitStack() as stack:
         if executor is None:
             _check_compilers(modules, contenders)
-            executor, jobs = stack.enter_context(_local_pool(jobs, len(modules) * len(plans)))
+            executor, jobs = stack.enter_context(local_executor(jobs, len(modules) * len(plans)))
         bar = stack.enter_context(tqdm(total=len(modules), unit="module", disable=None if progress else True))
         completed = _as_completed(executor, trials, 2 * jobs + 2 if jobs else _REMOTE_BACKLOG)
         for (module, index), outcome in stack.enter_context(contextlib.closing(completed)):
@@ -74,21 +73,6 @@ def run_modules(
     ordered = {module.name: results[module.name] for module in modules}
     failures = [result for result in ordered.values() if isinstance(result, Failure)]
     return {name: result for name, result in ordered.items() if not isinstance(result, Failure)}, failures
-
-
-@contextlib.contextmanager
-def dask_executor(address: str) -> Iterator[Executor]:
-    """The workers of the Dask scheduler at this address."""
-    try:
-        from distributed import Client
-    except ImportError:
-        raise SpecError("a scheduler needs Dask: pip install 'tfutils[dask]'") from None
-    try:
-        client: Any = Client(address, set_as_default=False)  # type: ignore[no-untyped-call]
-    except (OSError, ValueError) as error:
-        raise CompilerError(f"cannot reach the Dask scheduler: {error}") from None
-    with client:
-        yield client.get_executor(pure=False)
 
 
 def _conclusion(
@@ -122,37 +106,6 @@ def _as_completed(
     finally:
         for future in pending:
             future.cancel()
-
-
-@contextlib.contextmanager
-def _local_pool(jobs: int | None, tasks: int) -> Iterator[tuple[Executor, int]]:
-    from multiprocessing import Pipe
-
-    import loky
-
-    count = max(1, min(jobs or loky.cpu_count(), tasks))
-    lifeline, held_end = Pipe(duplex=False)
-    with (
-        lifeline,
-        held_end,
-        loky.ProcessPoolExecutor(count, initializer=_live_while, initargs=(lifeline,)) as pool,
-    ):
-        try:
-            yield pool, count
-        except BaseException:
-            held_end.close()  # or the pool would wait for every compiler that has started
-            raise
-
-
-def _live_while(lifeline: Any) -> None:
-    """Ends this worker when its parent closes the pipe or dies. The supervisors then stop its compilers."""
-
-    def watch() -> None:
-        lifeline.poll(None)
-        os._exit(1)
-
-    signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C is the parent's business
-    threading.Thread(target=watch, daemon=True).start()
 
 
 def _check_compilers(modules: Sequence[Module], contenders: Sequence[Contender]) -> None:
