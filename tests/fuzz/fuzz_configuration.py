@@ -1,6 +1,6 @@
 """Fuzzes the readers of featurizers, .buckets files and contracts. Needs atheris; pytest does not run it.
 
-python tests/fuzz/fuzz_configuration.py -max_total_time=60 -rss_limit_mb=1024 -timeout=5
+python tests/fuzz/fuzz_configuration.py [-max_total_time=600 and libFuzzer's other options]
 """
 
 import contextlib
@@ -92,5 +92,6 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         FOLDER = Path(scratch)
         (FOLDER / "a.buckets").write_text("0\n1\n")
-        atheris.Setup(sys.argv, check_one)
+        caps = ["-rss_limit_mb=1024", "-timeout=5", "-max_total_time=60"]
+        atheris.Setup([sys.argv[0], *caps, *sys.argv[1:]], check_one)
         atheris.Fuzz()

@@ -102,6 +102,7 @@ def test_an_iterator_cannot_give_several_epochs():
         {"size": 2.0},
         {"size": True},
         {"workers": 0},
+        {"workers": 10**9},
         {"epochs": -1},
         {"map": 3},
         {"columns": 3},

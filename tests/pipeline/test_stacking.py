@@ -129,3 +129,21 @@ def test_text_is_padded_with_text():
 def test_values_that_stacking_would_change_are_refused(values):
     with pytest.raises(DataError, match="column 'x', row"):
         stacked(values)
+
+
+@pytest.mark.parametrize(
+    ("empty", "other"), [(np.array([]), [1]), ([[]], [[1]]), (np.array([], str), [1]), ([[]], [["a"]])]
+)
+def test_a_row_of_no_elements_does_not_change_its_columns_type(empty, other):
+    (alone,), (both,) = (batch([{"x": x} for x in rows], 2, pad=True) for rows in ([other], [empty, other]))
+    np.testing.assert_array_equal(both["x"][1], alone["x"][0], strict=True)
+
+
+def test_a_fill_is_checked_whatever_the_byte_order():
+    with pytest.raises(DataError, match="out of range for int32_t"):
+        next(batch([{"x": np.array([1], ">i4")}], 1, pad={"x": ([2], 2**31)}))
+
+
+def test_a_mask_inside_a_list_is_not_dropped():
+    with pytest.raises(DataError, match="column 'x', row 0: it has masked elements"):
+        next(batch([{"x": [np.ma.array([1, 2], mask=[0, 1])]}], 1))

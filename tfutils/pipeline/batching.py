@@ -4,15 +4,15 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from tfutils.errors import DataError, SpecError
-from tfutils.pipeline.rows import Chunk, Rows, check_known, column_length, read_chunks
+from tfutils.pipeline.checks import check_known, checked_count, column_length
+from tfutils.pipeline.rows import Chunk, Rows, read_chunks
 from tfutils.pipeline.stacking import parse_padding, stack
 
 Batch = dict[str, Any]
 
 _BATCHES_AHEAD_PER_WORKER = 2
+_MAX_WORKERS = 1024
 
 
 class BatchInfo(NamedTuple):
@@ -40,9 +40,9 @@ def batch(
     `pad` is True, or maps column names to `(shape, fill)`. `map(columns, info)` gets the stacked `columns`
     (by default all), and what it returns takes their place. Without `map`, `columns` are the ones to keep.
     """
-    workers, epochs = _count("workers", workers), _count("epochs", epochs)
+    workers, epochs = checked_count("workers", workers, _MAX_WORKERS), checked_count("epochs", epochs)
     if not callable(size):
-        size = _count("size", size)
+        size = checked_count("size", size)
     if epochs > 1 and isinstance(rows, Iterator):
         raise SpecError(
             f"epochs is {epochs}, but the rows are an iterator, which can be read only once; "
@@ -72,7 +72,7 @@ def _numbered_chunks(
 
     def next_size() -> int:
         nonlocal wanted
-        wanted = _count(f"size({info})", size(info)) if callable(size) else size
+        wanted = checked_count(f"size({info})", size(info)) if callable(size) else size
         return wanted
 
     for epoch in range(epochs):
@@ -140,9 +140,3 @@ def _names(columns: Any) -> list[str]:
     if not names or not all(isinstance(name, str) for name in names):
         raise SpecError(f"columns is {columns!r:.80}; allowed: a name, or a list of one or more")
     return names
-
-
-def _count(subject: str, value: object) -> int:
-    if isinstance(value, bool) or not isinstance(value, int | np.integer) or not 0 < int(value) < 1 << 63:
-        raise SpecError(f"{subject} is {value!r:.80}; allowed: an integer from 1 up")
-    return int(value)

@@ -14,7 +14,7 @@ from tfutils.errors import DataError
 _LARGEST_EXACT_DOUBLE = 2.0**53
 
 EMPTY_LIST = np.empty(0)
-"""What `[]` becomes. Unlike another empty array, it says nothing of its column's type."""
+"""What `[]` becomes. It says nothing of its column's type."""
 
 
 def copied_array(value: Any) -> NDArray[Any]:
@@ -43,20 +43,23 @@ def copied_array(value: Any) -> NDArray[Any]:
 
 def refuse_masked(value: object) -> None:
     """NumPy's conversions drop a mask, and lay bare the numbers under it."""
-    if isinstance(value, np.ndarray) and hasattr(value, "mask") and value.mask.any():
+    if isinstance(value, list | tuple) and value and isinstance(value[0], np.ndarray):
+        for item in value:
+            refuse_masked(item)
+    elif isinstance(value, np.ndarray) and hasattr(value, "mask") and value.mask.any():
         raise DataError("it has masked elements; fill them first")
 
 
 def common_type(arrays: Sequence[NDArray[Any]]) -> np.dtype[Any]:
     """The type that holds all their elements."""
     types = {array.dtype for array in arrays}
-    if len(types) > 1:
-        types = {array.dtype for array in arrays if array is not EMPTY_LIST}
-    if len(types) == 1:
-        return types.pop()
+    if len(types) > 1:  # NumPy makes doubles of no elements, as in np.array([]) or [[]]
+        types = {array.dtype for array in arrays if array.size or array.dtype != EMPTY_LIST.dtype}
     common = np.result_type(*types)
+    if len(types) == 1:
+        return common
     if common.kind == "O" or (common.kind == "f" and any(map(_may_be_rounded, arrays))):
-        return _exact_numbers(np.concatenate([array.astype(object).ravel() for array in arrays])).dtype
+        return _checked_objects(np.concatenate([array.astype(object).ravel() for array in arrays])).dtype
     return common
 
 

@@ -6,18 +6,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tfutils.errors import DataError, SpecError
+from tfutils.errors import DataError
 from tfutils.logging.stats import Moments, Summary
+from tfutils.pipeline.checks import checked_count
 from tfutils.pipeline.elements import copied_array
 from tfutils.pipeline.rows import Rows, read_chunks
 
 _ROWS_AT_A_TIME = 8192
+_MAX_CHANNELS = 1 << 20
 
 
 def fit_moments(rows: Rows, name: str, channels: int) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """Each channel's mean and standard deviation."""
-    if not isinstance(channels, int | np.integer) or channels < 1:
-        raise SpecError(f"channels is {channels!r:.80}; allowed: an integer from 1 up")
+    channels = checked_count("channels", channels, _MAX_CHANNELS)
     moments = Moments(channels)
     for values in _elements(rows, name, channels):
         moments.add(values)

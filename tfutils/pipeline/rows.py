@@ -4,15 +4,16 @@ Mappings arrive a row at a time. Logs arrive as whole columns, and are only ever
 """
 
 import os
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence, Set, Sized
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tfutils.errors import DataError, UnknownNameError, suggest
+from tfutils.errors import DataError
 from tfutils.logging import Episode, read_log
+from tfutils.pipeline.checks import check_known, column_length
 from tfutils.pipeline.elements import copied_array
 
 Rows: TypeAlias = Iterable[Mapping[str, Any] | Episode] | Episode | Mapping[str, Any] | str | os.PathLike[str]
@@ -129,12 +130,6 @@ def _next_cells(column: Iterator[Any], name: str, chunk: Chunk) -> list[Any]:
     ]
 
 
-def column_length(column: Any) -> int | None:
-    """How many rows it has; None if it is no column."""
-    is_single = isinstance(column, str | bytes | Mapping | Set) or getattr(column, "shape", None) == ()
-    return len(column) if isinstance(column, Sized) and not is_single else None
-
-
 def _blocks(
     episodes: Iterable[Any], names: Collection[str] | None
 ) -> Iterator[tuple[int, Mapping[str, NDArray[Any]]]]:
@@ -186,9 +181,3 @@ def _chosen(columns: Mapping[str, Any], names: Collection[str] | None) -> Mappin
         return columns
     check_known(names, columns)
     return {name: columns[name] for name in names}
-
-
-def check_known(names: Iterable[str], columns: Collection[str]) -> None:
-    for name in names:
-        if name not in columns:
-            raise UnknownNameError(f"there is no column {name!r}. {suggest(name, map(str, columns))}")

@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfutils.errors import DataError, SpecError
+from tfutils.pipeline.checks import check_known
 from tfutils.pipeline.elements import EMPTY_LIST, common_type, copied_array
-from tfutils.pipeline.rows import Chunk, check_known
+from tfutils.pipeline.rows import Chunk
 from tfutils.specs import ELEMENT_TYPES, checked_elements
 from tfutils.specs.tensor_spec import MAX_RANK, MAX_TENSOR_BYTES
 

@@ -11,9 +11,10 @@ import numpy as np
 from tfutils.errors import DataError, SpecError
 from tfutils.jit.cache import cache_key
 from tfutils.pipeline.arrays import namespace_of
+from tfutils.pipeline.checks import check_known
 from tfutils.pipeline.featurizer import Featurizer
 from tfutils.pipeline.quantiles import Quantiles
-from tfutils.pipeline.rows import check_known, read_chunks
+from tfutils.pipeline.rows import read_chunks
 from tfutils.pipeline.stacking import stack
 from tfutils.pipeline.steps import Cast, Normalize, Reshape, Step
 from tfutils.specs import TensorSpec, checked_column, record_dtype
