@@ -73,7 +73,7 @@ KERNEL_MODULES = [
     "tfutils.logging.formats.training_log_kernels",
     *(
         f"tfutils.logging.example.{name}"
-        for name in ("wire", "survey", "encoder", "text_tokens", "text_parser", "text_printer")
+        for name in ("wire", "survey", "filling", "encoder", "text_tokens", "text_parser", "text_printer")
     ),
 ]
 

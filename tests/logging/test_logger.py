@@ -10,6 +10,7 @@ from log_samples import TEN_TYPES, assert_same, edge_values
 
 from tfutils import Episode, LoggedFeatureSpec, Logger, TensorSpec, read_log
 from tfutils.errors import DataError, LogFormatError, SpecError
+from tfutils.specs import checked_value
 
 DEPTH = TensorSpec("depth", "int64_t", (2,))
 WEIGHT = TensorSpec("weight", "float", (1,))
@@ -260,6 +261,27 @@ def test_a_reused_record_is_copied_each_time(layout):
         reused["depth"] = step
         log.log_event(reused[0] if step % 3 else reused.reshape(()))
     assert log.episode()["depth"][:, 1].tolist() == list(range(60_000))
+
+
+@pytest.mark.parametrize("form", [lambda x: x, lambda x: [x], lambda x: [[x]], lambda x: np.array([x])])
+@given(number=st.integers(-200, 200) | st.floats(), real=st.integers() | st.floats())
+def test_a_mapping_is_checked_as_its_values_are(form, number, real):
+    specs = [TensorSpec("n", "int8_t", (1,)), WEIGHT]
+    log = Logger(specs)
+    event = {"n": form(number), "weight": form(real)}
+    try:
+        expected = b"".join(checked_value(event[spec.name], spec).tobytes() for spec in specs)
+    except DataError:
+        with pytest.raises(DataError):
+            log.log_event(event)
+    else:
+        log.log_event(event)
+        assert np.isnan(float(real)) or log.episode().to_records().tobytes() == expected
+
+
+def test_sizes_that_only_add_up_are_refused():
+    with pytest.raises(DataError, match="'depth' needs 2"):
+        one_event().log_event({"depth": [1], "weight": [2, 3]})
 
 
 def test_a_masked_record_is_refused():

@@ -18,7 +18,7 @@ from log_samples import ADVICE, assert_same, counting, ten_types
 
 from tfutils import Episode, TFUtilsError, read_log, write_log
 from tfutils.jit.kernels import address_of
-from tfutils.logging.example import decoder, encoder, text_parser, text_printer
+from tfutils.logging.example import decoder, encoder, entries, text_parser, text_printer
 from tfutils.logging.example.wire import delimited
 from tfutils.logging.formats import tfrecord, training_log
 from tfutils.logging.formats.training_log_header import Header
@@ -55,7 +55,7 @@ class _GuardedNumpy:
 @contextlib.contextmanager
 def guarded_outputs():
     with contextlib.ExitStack() as stack:
-        for module in (decoder, encoder, text_parser, text_printer, training_log):
+        for module in (decoder, encoder, entries, text_parser, text_printer, training_log):
             stack.enter_context(mock.patch.object(module, "np", _GuardedNumpy()))
         yield
 

@@ -46,7 +46,7 @@ class Kernel:
     def __call__(self, *arguments: Argument) -> int:
         """Arrays must be contiguous, unless the kernel is told their strides."""
         result: int = self._native(
-            *[item if isinstance(item, int | bytes) else address_of(item) for item in arguments]
+            *[item if isinstance(item, (int, bytes)) else address_of(item) for item in arguments]
         )
         return result
 

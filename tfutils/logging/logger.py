@@ -14,7 +14,7 @@ import numpy as np
 from tfutils.errors import DataError, SpecError, UnknownNameError, suggest
 from tfutils.logging.episode import REWARD, Episode
 from tfutils.logging.evaluations import Binding, Evaluator, Tensors
-from tfutils.logging.packing import Column, raw_layout
+from tfutils.logging.packing import Column, MappingPacker, raw_layout
 from tfutils.specs import LoggedFeatureSpec, TensorSpec, checked_column, record_dtype
 
 _RAW_BYTES = 1 << 20  # kept before they are split, so that fields which are not logged do not pile up
@@ -36,11 +36,14 @@ class Logger:
             raise SpecError("a Logger needs at least one feature")
         logged = [*self.feature_specs, *map(LoggedFeatureSpec.of, filter(None, [self.reward_spec]))]
         record_dtype(logged)  # refuses duplicate names
-        self._columns = [Column(item.spec.renamed(item.name)) for item in logged]
+        self._columns = [
+            Column(item.spec.renamed(item.name) if item.logging_name else item.spec) for item in logged
+        ]
         self._rewards = self._columns.pop() if self.reward_spec else None
         self._by_key: dict[str | int, Column] = dict(enumerate(self._columns))
         self._by_key |= {column.spec.name: column for column in self._columns}
         self._own_layout = np.dtype([(column.spec.name, column.field) for column in self._columns])
+        self._packer = MappingPacker(self._columns)
 
         self._raw = bytearray()
         self._raw_layout: np.dtype[np.void] = self._own_layout
@@ -239,7 +242,7 @@ class Logger:
 
     def _log_mapping(self, features: Any) -> None:
         try:
-            event = b"".join([column.pack(features[column.spec.name]) for column in self._columns])
+            event = self._packer.pack(features)
         except (LookupError, TypeError):
             self._check_names(features)
             raise

@@ -36,7 +36,8 @@ class Window:
         while self.end - self.start < size:
             unused = self.view[self.start : self.end]
             if len(unused) == len(self.data):
-                self._use(bytearray(min(16 * len(unused), max(size, 2 * len(unused)))))
+                is_near = size <= 16 * len(unused)
+                self._use(bytearray(max(size * is_near, 2 * len(unused))))
             self.view[: len(unused)] = unused
             self._dropped += self.start
             self.start, self.end = 0, len(unused)

@@ -87,6 +87,19 @@ def test_real_logs(tmp_path, shared, extension, name):
     assert_same(through(tmp_path, extension, episodes, episodes[0].specs), episodes)
 
 
+@pytest.mark.parametrize("extension", ["pb", "txt"])
+def test_doubles_of_a_long_episode(tmp_path, extension):
+    values = np.arange(900).reshape(300, 3) / 7
+    episode = Episode({"f": np.float32(values), "d": values, "e": values.round()}, values[:, 0])
+    assert_same(through(tmp_path, extension, [episode], all_specs(episode)), [episode])
+
+
+def test_a_spec_may_ask_for_the_other_kind_of_number(tmp_path):
+    specs = [TensorSpec("a", "double", ()), TensorSpec("b", "uint8_t", (2, 1))]
+    (back,) = through(tmp_path, "txt", [counting(2, start=7)], specs)
+    assert_same([back], [Episode({"a": [7.0, 8.0], "b": np.uint8([[[7], [7]], [[8], [8]]])})])
+
+
 def test_without_specs_text_gives_flat_columns(tmp_path):
     (back,) = through(tmp_path, "txt", [ten_types().select(["int8", "float32"])])
     assert back.specs == (TensorSpec("int8", "int64_t", (6,)), TensorSpec("float32", "float", (6,)))
@@ -97,6 +110,8 @@ def test_without_specs_text_gives_flat_columns(tmp_path):
     [
         (TensorSpec("a", "int64_t", (2,)), "'a' has 1 value.* its spec is int64_t \\[2\\]"),
         (TensorSpec("a", "int8_t", (1,)), "'a': 200 is out of range"),
+        (TensorSpec("a", "bool", (1,)), "'a': 200 is out of range"),
+        (TensorSpec("b", "int8_t", (2,)), "'b': 200 is out of range"),
         (TensorSpec("a", "string", (1,)), "its spec is string"),
     ],
 )

@@ -40,7 +40,8 @@ def read(tmp_path):
 
 
 def records_of(tf, path):
-    return list(tf.data.TFRecordDataset(str(path), "GZIP" * (path.suffix == ".gz")).as_numpy_iterator())
+    dataset = tf.data.TFRecordDataset(str(path), "GZIP" * (path.suffix == ".gz"))
+    return [record for batch in dataset.batch(1000).as_numpy_iterator() for record in batch]
 
 
 def test_golden_bytes(tmp_path, read):
@@ -95,12 +96,12 @@ def test_other_peoples_records_convert_whole(tf, shared, tmp_path):
     episodes = list(read_log(source))
     originals = [tf.train.SequenceExample.FromString(record) for record in records_of(tf, source)]
     assert len(episodes) == len(originals) == 15_000
-    for format in ("pb", "text"):
-        write_log(f"{tmp_path}/{format}/", episodes[:300], format)
-        write_log(tmp_path / "a.tfrecord", [*read_log(tmp_path / format), *episodes[300:]])
-        for record, original in zip(records_of(tf, tmp_path / "a.tfrecord"), originals, strict=True):
-            example = tf.train.SequenceExample.FromString(record)
-            assert (example.context, example.feature_lists) == (original.context, original.feature_lists)
+    write_log(f"{tmp_path}/folder/pb/", episodes[:300], "pb")
+    write_log(f"{tmp_path}/folder/text/", episodes[300:600], "text")
+    write_log(tmp_path / "a.tfrecord", [*read_log(tmp_path / "folder/*"), *episodes[600:]])
+    for record, original in zip(records_of(tf, tmp_path / "a.tfrecord"), originals, strict=True):
+        example = tf.train.SequenceExample.FromString(record)
+        assert (example.context, example.feature_lists) == (original.context, original.feature_lists)
 
 
 @pytest.mark.parametrize("extension", ["log", "jsonl", "csv", "parquet"])

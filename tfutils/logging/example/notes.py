@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from tfutils.errors import LogFormatError, SpecError
 from tfutils.logging.episode import REWARD
+from tfutils.logging.example.wire import BYTES_LIST, FLOAT_LIST, INT64_LIST
 from tfutils.specs import TensorSpec
 from tfutils.specs.tensor_spec import parse_json
 
@@ -13,7 +14,7 @@ CONTEXT_KEY = "tfutils.context"  # the episode's name
 SPECS_KEY = "tfutils.specs"  # a `Description`
 DOUBLES_PREFIX = "tfutils.double/"  # then a list's name: its values as little-endian doubles
 
-_PLAIN_TYPES = ("int64_t", "float", "string")
+PLAIN_TYPES = {INT64_LIST: "int64_t", FLOAT_LIST: "float", BYTES_LIST: "string"}
 
 
 def reward_role(features: Collection[str], reward: TensorSpec | None) -> str | None:
@@ -35,7 +36,7 @@ class Description(NamedTuple):
         unusual = tuple(
             spec
             for spec in (*specs, *filter(None, [reward]))
-            if spec.type_name not in _PLAIN_TYPES or len(spec.shape) != 1 or spec.port
+            if spec.type_name not in PLAIN_TYPES.values() or len(spec.shape) != 1 or spec.port
         )
         return cls(unusual, reward_role([spec.name for spec in specs], reward), advice)
 

@@ -1,4 +1,4 @@
-"""The decoder's kernels. One checks a whole SequenceExample and lists its entries; one copies values out.
+"""The kernel that checks a whole SequenceExample and lists its entries.
 
 The survey is strict: a field that a SequenceExample does not have, or has only once, would be lost.
 """
@@ -18,23 +18,22 @@ from tfutils.logging.example.wire import (
     ONE_VARINT,
     SECOND,
     read_field,
-    read_varint,
 )
 from tfutils.logging.formats.interface import MAX_FEATURES, MAX_LINE_BYTES
 
 # The words of a table: a summary, then a row for each entry. Positions count from the message's start.
-ENTRIES, EVENTS, SIGNATURE_SIZE, HAS_LISTS, SUMMARY_WORDS = range(5)
+ENTRIES, EVENTS, SIGNATURE_SIZE, HAS_LISTS, MISFIT, SUMMARY_WORDS = range(6)
 KEY, KEY_END, VALUE, VALUE_END, ROLE, WIDTH, STEPS, FIRST_FLOAT, FLOATS, ROW_WORDS = range(10)
 # An entry's role is one of these, or for a column the tag of its kind of list.
 CONTEXT, IRREGULAR = 1, 2
 MAX_ENTRIES = 2 * MAX_FEATURES + 2  # a list may have a note in the context
+SIGNED_BYTES = 9  # of an entry, beside its key and value
 MAX_SIGNATURE_BYTES = MAX_LINE_BYTES + 64 * MAX_ENTRIES
 MALFORMED, TOO_MANY = 1, 2
-_BLOCK_EVENTS = 128  # whose records stay in the cache while each column is added to them
 
 
 @helper
-def _word(row: int, index: int) -> int:
+def word(row: int, index: int) -> int:
     return load64(row + 8 * index)
 
 
@@ -52,7 +51,7 @@ def _count_varints(at: int, end: int) -> int:
 
 
 @helper
-def _is_one_small_integer(at: int, end: int) -> int:
+def is_one_small_integer(at: int, end: int) -> int:
     """Whether a list goes on with the commonest feature: one integer below 128, in the last of 7 bytes."""
     return end - at >= 8 and load64(at) & 0x80FFFFFFFFFFFF == 0x00010A031A050A
 
@@ -98,7 +97,7 @@ def _survey_entry(message: int, at: int, end: int, is_list: int, row: int, first
     width = steps = floats = 0
     at = value
     while at < value_end:
-        if role == INT64_LIST and width == 1 and _is_one_small_integer(at, value_end):
+        if role == INT64_LIST and width == 1 and is_one_small_integer(at, value_end):
             at, steps = at + 7, steps + 1
             continue
         tag, start, after = read_field(at, value_end) if is_list else (FIRST, at, value_end)
@@ -124,19 +123,19 @@ def _sign(message: int, rows: int, entries: int, events: int, signature: int) ->
     """Writes all that decides how the entries become columns. Returns its size, or -1 if too large."""
     out = signature
     for row in range(rows, rows + entries * 8 * ROW_WORDS, 8 * ROW_WORDS):
-        role = _word(row, ROLE)
-        if role > IRREGULAR and _word(row, STEPS) != events:
+        role = word(row, ROLE)
+        if role > IRREGULAR and word(row, STEPS) != events:
             role = IRREGULAR
             store64(row + 8 * ROLE, role)
-        key, key_end = message + _word(row, KEY), message + _word(row, KEY_END)
+        key, key_end = message + word(row, KEY), message + word(row, KEY_END)
         value_size = 0
         if role == CONTEXT and starts_with(key, key_end, SPECS_KEY):
-            value_size = _word(row, VALUE_END) - _word(row, VALUE)
-        if out - signature + key_end - key + value_size + 9 > MAX_SIGNATURE_BYTES:
+            value_size = word(row, VALUE_END) - word(row, VALUE)
+        if out - signature + key_end - key + value_size + SIGNED_BYTES > MAX_SIGNATURE_BYTES:
             return -1
-        out = store32(store8(out, role), _word(row, WIDTH) if role > IRREGULAR else value_size)
+        out = store32(store8(out, role), word(row, WIDTH) if role > IRREGULAR else value_size)
         out = copy(store32(out, key_end - key), key, key_end - key)
-        out = copy(out, message + _word(row, VALUE), value_size)
+        out = copy(out, message + word(row, VALUE), value_size)
     return out - signature
 
 
@@ -160,53 +159,11 @@ def survey(message: int, size: int, table: int, signature: int) -> int:
             fault = _survey_entry(message, start, after, part == SECOND, row, floats) if tag == FIRST else at
             if fault:
                 return MALFORMED + 4 * (fault - message)
-            if _word(row, ROLE) > IRREGULAR:
-                events = max(events, _word(row, STEPS))
-            floats += _word(row, FLOATS)
+            if word(row, ROLE) > IRREGULAR:
+                events = max(events, word(row, STEPS))
+            floats += word(row, FLOATS)
             entries += 1
             at = after
     signed = _sign(message, rows, entries, events, signature)
     store64(store64(store64(store64(table, entries), events), signed), has_lists)
     return TOO_MANY if signed < 0 else 0
-
-
-@helper
-def _fill_feature(message: int, at: int, list_end: int, kind: int, out: int) -> int:
-    """Returns where the next feature starts."""
-    _, at, end = read_field(at, list_end)
-    _, at, end = read_field(at, end)
-    while at < end:
-        _, start, at = read_field(at, end)
-        if kind == FLOAT_LIST:
-            out = copy(out, start, at - start)
-        elif kind == BYTES_LIST:
-            out = store64(out, (start - message) | (at - start) << 32)
-        else:
-            while 0 < start < at:
-                value, start = read_varint(start, at)
-                out = store64(out, value)
-    return end
-
-
-@kernel
-def fill(message: int, table: int, places: int, columns: int, records: int, rewards: int) -> int:
-    """Copies out the surveyed columns. Each has four words in `places`: row, is_reward, offset, stride.
-
-    Numbers become int64 or float. A string becomes its position, and in the upper half its size.
-    """
-    events = _word(table, EVENTS)
-    for first in range(0, events, _BLOCK_EVENTS):
-        for place in range(places, places + 32 * columns, 32):
-            row = table + 8 * (SUMMARY_WORDS + _word(place, 0) * ROW_WORDS)
-            stride = _word(place, 3)
-            out = (rewards if _word(place, 1) else records) + _word(place, 2) + first * stride
-            at, end, kind = message + _word(row, VALUE), message + _word(row, VALUE_END), _word(row, ROLE)
-            for _ in range(min(_BLOCK_EVENTS, events - first)):
-                if _is_one_small_integer(at, end):
-                    store64(out, load8(at + 6))
-                    at += 7
-                else:
-                    at = _fill_feature(message, at, end, kind, out)
-                out += stride
-            store64(row + 8 * VALUE, at - message)  # the next block goes on from here
-    return 0

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from tfutils.jit.kernels import helper, kernel
 from tfutils.jit.primitives import copy, load64, narrow_float, scratch, starts_with, store8, store32, store64
-from tfutils.logging.example.decoder import MalformedError
+from tfutils.logging.example.entries import MalformedError
 from tfutils.logging.example.text_tokens import (
     continues_token,
     parse_float,

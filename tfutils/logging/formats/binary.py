@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 from tfutils.errors import LogFormatError
 from tfutils.logging.episode import Episode
-from tfutils.logging.example.decoder import PLAIN_EXAMPLE, Decoder, position_of
+from tfutils.logging.example.decoder import PLAIN_EXAMPLE, Decoder
 from tfutils.logging.example.encoder import Encoder
+from tfutils.logging.example.entries import position_of
 from tfutils.logging.example.wire import FIRST, SECOND, split_header
 from tfutils.logging.formats.interface import MAX_EXAMPLE_BYTES, FormatWriter, Source
 from tfutils.logging.window import Window
@@ -33,8 +34,8 @@ def read(source: Source) -> Iterator[Episode]:
     size = window.fill(MAX_EXAMPLE_BYTES + 1)
     try:
         episode = decoder.decode(window.view[:size])
-        if episode is not None and not decoder.saw_lists:
-            raise LogFormatError(PLAIN_EXAMPLE)
+        if not decoder.saw_lists:
+            raise LogFormatError(f"{PLAIN_EXAMPLE}; or it is cut short after its context")
     except LogFormatError as error:
         raise source.error(str(error), 0, position_of(error)) from None
     if episode is not None:

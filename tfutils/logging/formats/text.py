@@ -13,8 +13,9 @@ from typing import Any, BinaryIO
 
 from tfutils.errors import LogFormatError
 from tfutils.logging.episode import REWARD, Episode
-from tfutils.logging.example.decoder import PLAIN_EXAMPLE, Decoder, MalformedError, position_of
+from tfutils.logging.example.decoder import PLAIN_EXAMPLE, Decoder
 from tfutils.logging.example.encoder import Encoder
+from tfutils.logging.example.entries import MalformedError, position_of
 from tfutils.logging.example.notes import reward_role
 from tfutils.logging.example.text_parser import TextParser
 from tfutils.logging.example.text_printer import TextPrinter

@@ -12,8 +12,9 @@ from fastcrc import crc32
 
 from tfutils.errors import LogFormatError
 from tfutils.logging.episode import Episode
-from tfutils.logging.example.decoder import PLAIN_EXAMPLE, Decoder, position_of
+from tfutils.logging.example.decoder import PLAIN_EXAMPLE, Decoder
 from tfutils.logging.example.encoder import Encoder
+from tfutils.logging.example.entries import position_of
 from tfutils.logging.formats.interface import MAX_EXAMPLE_BYTES, FormatWriter, Source
 from tfutils.logging.window import Window
 

@@ -14,6 +14,7 @@ import ctypes
 import hashlib
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -30,9 +31,7 @@ _FRAME_BYTES = 80  # more than an event's two lines and newlines take
 _HEADER = re.compile(rb'\{\s*"(features"\s*:\s*\[\s*[{\]]|(score|advice)"\s*:\s*\{)')
 _OBSERVATION = re.compile(rb'\{"observation": ?([0-9]{1,18})')
 _ITEM = re.compile(rb'\{"(context": ?"|observation": ?[0-9]|features": ?\[)')
-
-
-__all__ = ["Header", "Writer", "parse_line", "read", "sniff"]
+_parse_header = lru_cache(maxsize=4)(Header.parse)  # a corpus has many small logs with one header
 
 
 def sniff(head: bytes) -> bool:
@@ -60,7 +59,7 @@ class _Reader:
         window = self._window
         try:
             line = self._line()
-            self._use_header(Header.parse(line))
+            self._use_header(_parse_header(bytes(line)))
             window.start += len(line)
         except LogFormatError as error:
             raise self._source.error(str(error), 0, 0) from None
@@ -73,7 +72,7 @@ class _Reader:
                 fields = parse_line(line)
                 if "features" not in fields and not isinstance(fields.get("context"), str):
                     raise LogFormatError(self._problem(fields, len(line)))
-                header = Header.parse(line) if "features" in fields else None
+                header = _parse_header(bytes(line)) if "features" in fields else None
             except LogFormatError as error:
                 self._source.damaged(str(error), self._total, offset)
                 yield from self._finish_episode()
