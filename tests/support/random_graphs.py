@@ -225,7 +225,7 @@ def joining(b, x):
 @step(*COMMON, takes_rough=True, rank=1)
 def splitting(b, x):
     axis = b.axis(x)
-    return b.pick(tf.unstack(x, axis=axis) + tf.split(x, [x.shape[axis] // 2, -1], axis)[1:] * 4)
+    return b.pick(tf.unstack(x, axis=axis) + tf.split(tf.concat([x, -x], axis), [1, -1], axis) * 4)
 
 
 @step(*COMMON, "bool", takes_rough=True, rank=1)

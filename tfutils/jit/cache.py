@@ -9,10 +9,11 @@ import hashlib
 import os
 import stat
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 _CHECKSUM_BYTES = 8
+_PATIENCE_SECONDS = 60
 
 
 def cache_folder() -> Path:
@@ -63,6 +64,23 @@ def store(key: str, payload: bytes) -> None:
             os.replace(scratch, folder / key)
         finally:
             Path(scratch).unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def building(key: str) -> Iterator[None]:
+    """The first process to miss an entry goes ahead; the rest wait for it, and should then look again."""
+    from filelock import FileLock, Timeout
+
+    with contextlib.ExitStack() as held:
+        with contextlib.suppress(OSError):  # without the lock, work is only repeated
+            cache_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+            lock = FileLock(cache_folder() / "locks" / key, mode=0o600)
+            try:
+                held.enter_context(lock.acquire(timeout=0))
+            except Timeout:
+                lock.acquire(timeout=_PATIENCE_SECONDS)
+                lock.release()
+        yield
 
 
 def _is_private(status: os.stat_result) -> bool:

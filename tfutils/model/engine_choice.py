@@ -6,6 +6,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from tfutils.errors import UnsupportedModelError
+from tfutils.jit.cache import building
 from tfutils.jit.machine import host_target
 from tfutils.model.engine import Engine, Health
 from tfutils.model.folder import content_digest
@@ -42,18 +43,20 @@ def choose_engine(request: Request, wanted: str, digest: str) -> Choice:
     key = cache_key(request, digest, featurizer)
     if model := NativeModel.load(key):
         return _native(model)
-
-    matched = matched or _match(request)
-    try:
-        model = with_live_tensorflow(_compile)(matched)
-    except UnsupportedModelError as error:
-        if wanted == "native":
-            raise UnsupportedModelError(
-                f"{request.folder} cannot run on the native engine: {error}"
-            ) from None
-        return _tensorflow(matched, f"the native engine cannot take it: {error}")
-    if content_digest(request.folder) == digest:  # a trainer may have saved over it meanwhile
-        model.store(key)
+    with building(key):
+        if model := NativeModel.load(key):
+            return _native(model)
+        matched = matched or _match(request)
+        try:
+            model = with_live_tensorflow(_compile)(matched)
+        except UnsupportedModelError as error:
+            if wanted == "native":
+                raise UnsupportedModelError(
+                    f"{request.folder} cannot run on the native engine: {error}"
+                ) from None
+            return _tensorflow(matched, f"the native engine cannot take it: {error}")
+        if content_digest(request.folder) == digest:  # a trainer may have saved over it meanwhile
+            model.store(key)
     return _native(model)
 
 

@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 
 from tfutils.errors import ModelError, UnknownNameError, suggest
-from tfutils.model.shapes import Shape, is_static, shape_text
+from tfutils.model.shapes import Shape, is_static, shape_text, with_batch_of_one
 from tfutils.specs import LoggedFeatureSpec, TensorSpec, element_type, record_dtype
 
 Role = Literal["needed", "unused", "reserved", "output"]
@@ -42,12 +42,13 @@ class Port:
 
     @cached_property
     def logged_spec(self) -> LoggedFeatureSpec:
-        if not (is_static(self.shape) and self.is_static):
+        shape = with_batch_of_one(self.shape)  # TensorFlow cannot always infer an output's
+        if not is_static(shape) or 0 in shape:
             raise ModelError(
                 f"{self.name!r} has the open shape {shape_text(self.shape)}; give it a spec with every size, "
                 "or use evaluate_batch, which takes the sizes from the data"
             )
-        return LoggedFeatureSpec(TensorSpec(self.op, self.dtype, self.shape, self.port), self.name)
+        return LoggedFeatureSpec(TensorSpec(self.op, self.dtype, shape, self.port), self.name)
 
 
 @dataclass(frozen=True)

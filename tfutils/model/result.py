@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from tfutils.model.interface import Port, positions_of, unknown_name
 
-_NAMES = object()
+_NAMES = ("names",)  # a key that is neither a name nor a position, and that survives pickling
 
 
 def output_positions(ports: Sequence[Port]) -> dict[Any, Any]:

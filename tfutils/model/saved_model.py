@@ -13,7 +13,11 @@ from tfutils.quiet_tensorflow import import_tensorflow
 
 tf = import_tensorflow()
 
-from tensorflow.python.saved_model.loader_impl import SavedModelLoader  # noqa: E402
+from tensorflow.python.saved_model.loader_impl import (  # noqa: E402
+    SavedModelLoader,
+    get_asset_tensors,
+    get_init_op,
+)
 
 Tags = str | Iterable[str] | None
 RANDOM_OPS = frozenset(
@@ -60,6 +64,9 @@ class SavedModel:
             if has_variables and self.meta_graph.HasField("saver_def") and not index.is_file():
                 raise ModelError(f"{self.folder}: its weights are missing: there is no {index}")
             self._loader.load(session, self.tags, clear_devices=True)
+            if get_init_op(self.meta_graph) is None:  # TensorFlow Transform leaves its tables to the reader
+                assets = get_asset_tensors(str(self.folder), self.meta_graph)
+                session.run(session.graph.get_collection(tf.compat.v1.GraphKeys.TABLE_INITIALIZERS), assets)
         return session
 
     @contextmanager

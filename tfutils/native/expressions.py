@@ -41,6 +41,11 @@ class Load:
         """Of the first element, from the start of the buffer."""
         return self.array.ctypes.data - self.buffer.base.ctypes.data
 
+    @property
+    def is_weight_matrix(self) -> bool:
+        """Whether a product can repack it while compiling, whatever its strides."""
+        return self.buffer.region is Region.CONSTANTS and self.array.ndim == 2
+
     def viewed(self, select: Callable[[Array], Array]) -> "Load":
         array = select(self.array)
         if not np.may_share_memory(array, self.buffer.base):

@@ -10,7 +10,7 @@ import numpy as np
 
 from tfutils.native.arithmetic import compute
 from tfutils.native.builder import I64, Builder, Value, Vectors, filled, register_type
-from tfutils.native.expressions import Load, Region
+from tfutils.native.expressions import Load
 from tfutils.native.graph import Array, MatMul
 from tfutils.native.loops import nest
 from tfutils.native.memory import Cursor, Cursors, Memory
@@ -44,7 +44,7 @@ class Product:
     def emit(self) -> None:
         left, right = self._step.sources
         assert isinstance(left, Load) and isinstance(right, Load)
-        is_weights = right.buffer.region is Region.CONSTANTS and right.array.ndim == 2
+        is_weights = right.is_weight_matrix
         cursors = self._memory.cursors([self._step.target, left, *([] if is_weights else [right])])
 
         def one_matrix(at: Cursors) -> None:

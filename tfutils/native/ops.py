@@ -187,6 +187,8 @@ def matmul(left: Node, right: Node, chains: int | None = None) -> Node:
     if right.size == depth * columns:  # one matrix serves all, so the stack is just more rows
         left, right, stack = reshape(left, (left.size // depth, depth)), reshape(right, (depth, columns)), ()
         rows = left.shape[0]
+    elif isinstance(right, Constant):  # or it would be copied for every event
+        right = as_node(np.ascontiguousarray(right.value))
     if chains is None:
         sums = rows * math.ceil(columns / _TYPICAL_LANES)
         chains = 1 if sums >= _CHAINS_IN_FLIGHT else 2 if sums > 2 else 4

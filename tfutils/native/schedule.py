@@ -111,7 +111,7 @@ class Schedule:
                 self._add(None, Load(target.buffer, place), [operand], node)
         elif isinstance(node, graph.MatMul):
             left, right = map(self._stored, node.operands)
-            if right.buffer.region is not Region.CONSTANTS and right.array.strides[-1] != node.dtype.itemsize:
+            if not right.is_weight_matrix and right.array.strides[-1] != node.dtype.itemsize:
                 right = self._copied(node.operands[1])
             self._add(node, target, [left, right], node)
         else:

@@ -52,9 +52,7 @@ POLICIES = {
     ),
     "max pooling": (lambda x: layers.GlobalMaxPooling1D()(layers.Embedding(11, 8)(x)), TOKENS),
     "one-hot": (
-        lambda x: [
-            ops.one_hot(x, 11),
-            layers.CategoryEncoding(11, "one_hot")(x)]
+        lambda x: [ops.one_hot(x, 11), layers.CategoryEncoding(11, "one_hot")(x)],
         TOKENS,
     ),
     "discretization": (lambda x: layers.Discretization([-1.0, 0.0, 2.5])(x), VECTOR),

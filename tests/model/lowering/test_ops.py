@@ -229,7 +229,8 @@ def test_matrix_products(tmp_path, dtype, rows, depth, columns):
 
     def products(x, y):
         flipped = tf.matmul(y, x, transpose_a=True, transpose_b=True)
-        return [nn.bias_add(x[0] @ weights, weights[0]), x @ weights, x @ y, x[0] @ y, flipped]
+        stacked = tf.matmul(x, np.stack([weights.T, -weights.T]), transpose_b=True)
+        return [stacked, nn.bias_add(x[0] @ weights, weights[0]), x @ weights, x @ y, x[0] @ y, flipped]
 
     check_function(
         tmp_path,

@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from tfutils.errors import UnsupportedModelError
 from tfutils.model.flat_graph import CHECK_OPS, has_effect, operands
 from tfutils.model.interface import Port, input_record
@@ -11,7 +13,7 @@ from tfutils.model.lowering.folding import can_fold, constant, fold
 from tfutils.model.lowering.registry import LOWERINGS, Checks, Op
 from tfutils.model.matching import MatchedModel
 from tfutils.model.saved_model import tensorflow_message, tf
-from tfutils.model.shapes import is_static
+from tfutils.model.shapes import is_static, with_batch_of_one
 from tfutils.native import ops
 from tfutils.native.draws import Draws
 from tfutils.native.graph import Constant, Graph, Input, Node
@@ -31,6 +33,11 @@ def lower(matched: MatchedModel) -> tuple[Graph, list[str]]:
             problem = "is a string" if port.dtype.hasobject else "has an open shape and no spec"
             raise UnsupportedModelError(f"its input {port.name!r} {problem}")
     values = {port.tensor_name: _input(port) for port in interface.inputs}
+    for info in matched.description.inputs:
+        if info.key in matched.description.reserved_inputs and is_static(
+            shape := with_batch_of_one(info.shape)
+        ):
+            values.setdefault(info.tensor_name, constant(np.zeros(shape, info.dtype)))
     fetched = [port.tensor_name for port in interface.outputs]
     effects = flat.effects(fetched, values)
     for operation in effects:

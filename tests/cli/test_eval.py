@@ -1,0 +1,112 @@
+import json
+
+import numpy as np
+import pytest
+from google.protobuf import text_format
+
+from tfutils import Episode, ModelEvaluator, read_log, write_log
+
+DECISIONS = [1, 0, 1, 0, 0, 1]
+
+
+@pytest.fixture
+def policy(root):
+    return root / "testdata/policy"
+
+
+@pytest.fixture
+def events(root):
+    return root / "testdata/events.jsonl"
+
+
+def lists(tf, text):
+    example = text_format.Parse(text, tf.train.SequenceExample())
+    return {
+        key: [value for each in listed.feature for value in getattr(each, each.WhichOneof("kind")).value]
+        for key, listed in example.feature_lists.feature_list.items()
+    }
+
+
+def test_llvms_real_policy_on_a_real_log(cli, shared, tf):
+    model, log = shared / "public/llvm12-inliner", shared / "logs/inliner.log"
+    done = cli("eval", model, log)
+    assert done.stderr == "Evaluated 9,062 event(s) in 1 episode(s) on the native engine.\n"
+    (episode,) = read_log(log)
+    expected = ModelEvaluator(model, engine="tensorflow").evaluate_batch(episode) | episode.columns
+    assert lists(tf, done.stdout) == {name: column.ravel().tolist() for name, column in expected.items()}
+
+
+@pytest.mark.parametrize("engine", ["native", "tensorflow"])
+def test_features_outputs_and_reward(cli, tf, policy, events, engine):
+    done = cli("eval", policy, "-", "--engine", engine, input=events.read_text())
+    assert done.stderr == f"Evaluated 6 event(s) in 1 episode(s) on the {engine} engine.\n"
+    rows = list(map(json.loads, events.read_text().splitlines()))
+    assert lists(tf, done.stdout) == {key: [row[key] for row in rows] for key in rows[0]} | {
+        "inlining_decision": DECISIONS
+    }
+
+
+def test_recorded_decisions_are_kept(cli, policy, events, tmp_path):
+    output = tmp_path / "out.log"
+    for source in (events, output, output):
+        assert cli("eval", policy, source, "-o", output).returncode == 0
+    (episode,) = read_log(output)
+    for name in ("inlining_decision", "recorded_inlining_decision", "recorded_2_inlining_decision"):
+        assert episode[name].ravel().tolist() == DECISIONS
+
+
+@pytest.mark.parametrize(
+    "name", ["a.pbtxt", "a.pb", "a.tfrecord.gz", "a.log", "a.jsonl", "a.csv", "a.parquet"]
+)
+def test_every_format_in_and_out(cli, policy, events, tmp_path, name):
+    write_log(tmp_path / name, read_log(events))
+    assert cli("eval", policy, tmp_path / name, "-o", tmp_path / f"out-{name}").returncode == 0
+    (episode,) = read_log(tmp_path / f"out-{name}")
+    assert episode["inlining_decision"].ravel().tolist() == DECISIONS
+    assert episode.rewards.ravel()[0] == 1.5
+
+
+def test_several_episodes(cli, tf, policy, events, tmp_path):
+    (episode,) = read_log(events)
+    log = tmp_path / "two.log"
+    write_log(log, [episode.replace(context=name) for name in ("f", 'g"')])
+    text = cli("eval", policy, log).stdout
+    first, second = text.split("---\n")
+    assert first.startswith('# context: "f"\n')
+    assert second.startswith('# context: "g\\""\n')
+    assert lists(tf, first) == lists(tf, second)
+    with pytest.raises(text_format.ParseError):
+        lists(tf, text)
+
+    refused = cli("eval", policy, log, "-o", tmp_path / "one.pbtxt")
+    assert refused.returncode == 1
+    assert "folder" in refused.stderr.lower()
+    assert not (tmp_path / "one.pbtxt").exists()
+    assert cli("eval", policy, log, "-o", f"{tmp_path}/each/").returncode == 0
+    assert len(list((tmp_path / "each").iterdir())) == 2
+
+
+def test_a_seed_repeats_a_sampling_policy(cli, shared):
+    words = "eval", shared / "policies/eviction-sampling", shared / "logs/eviction.log", "--format", "log"
+    first, again, other = (cli(*words, "--seed", seed, text=False).stdout for seed in (1, 1, 2))
+    assert first == again != other
+
+
+def test_errors_are_one_message(cli, policy, events, tmp_path):
+    write_log(tmp_path / "short.log", [Episode({"callee_users": np.ones(2, np.int64)})])
+    (tmp_path / "half.jsonl").write_text(
+        events.read_text().replace('"callee_users": 3', '"callee_users": 0.5')
+    )
+    for words, cause in [
+        ((policy, tmp_path / "absent.log"), "absent.log"),
+        ((tmp_path, events), "not a SavedModel"),
+        ((policy, tmp_path / "short.log"), "needs 'callee_basic_block_count', 'nr_ctant_params'"),
+        ((policy, tmp_path / "half.jsonl"), "callee_users"),
+        ((policy, events, "--signature", "acton"), "Did you mean 'action'"),
+        ((policy, events, "--input-spec", events), "not valid JSON"),
+    ]:
+        done = cli("eval", *words)
+        assert (done.returncode, done.stdout) == (1, "")
+        (line,) = done.stderr.splitlines()
+        assert line.startswith("tfutils eval: error: ")
+        assert cause in line

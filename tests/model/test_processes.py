@@ -1,0 +1,144 @@
+"""Evaluators in threads, forks and workers, and by the thousand."""
+
+import gc
+import multiprocessing
+import os
+import pickle
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+from differential import ordinary
+from small_models import save_function
+
+from tfutils import ModelEvaluator
+from tfutils.errors import EvaluationError, ModelError
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*multi-threaded.*fork")
+ENGINES = ["native", "tensorflow"]
+WIDTH = 1100  # wide enough that both engines use their threads, and that evaluate() lets go of the GIL
+COLUMNS = {"x": ordinary("float32", (WIDTH,), 300)}
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory, tf):
+    weights = tf.constant(ordinary("float32", (WIDTH,), WIDTH))
+
+    def function(inputs):
+        return {
+            "best": tf.argmax(inputs["x"] @ weights, 1),
+            "draw": tf.random.uniform(tf.shape(inputs["x"])[:1]),
+        }
+
+    return save_function(tmp_path_factory.mktemp("model"), function, {"x": ("float32", [None, WIDTH])})
+
+
+def in_fork(function):
+    reader, writer = multiprocessing.Pipe()
+
+    def child():
+        try:
+            writer.send(function())
+        except Exception as error:
+            writer.send(error)
+
+    process = multiprocessing.get_context("fork").Process(target=child, daemon=True)
+    process.start()
+    try:
+        assert reader.poll(120), "the child hangs"
+        return reader.recv()
+    finally:
+        process.kill()
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_one_evaluator_in_each_thread(folder, engine):
+    expected = ModelEvaluator(folder, engine=engine).evaluate_batch(COLUMNS)["best"].ravel().tolist()
+
+    def work(_):
+        model, answers = ModelEvaluator(folder, engine=engine), []
+        for row in COLUMNS["x"]:
+            model.inputs["x"] = row
+            answers.append(model.evaluate()["best"].item())
+        return answers, model.evaluate_batch(COLUMNS)["best"].ravel().tolist()
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(work, range(4))) == [(expected, expected)] * 4
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_forks_answer_alike_and_draw_differently(folder, engine):
+    model = ModelEvaluator(folder, engine=engine, seed=1)
+    model.evaluate_batch(COLUMNS)
+    results = [in_fork(lambda: model.evaluate_batch(COLUMNS)) for _ in range(2)] + [
+        model.evaluate_batch(COLUMNS)
+    ]
+    assert len({result["best"].tobytes() for result in results}) == 1
+    assert len({result["draw"][0].item() for result in results}) == 3
+
+
+def test_a_fork_can_compile_though_its_parent_ran_tensorflow(folder, tmp_path, monkeypatch):
+    expected = ModelEvaluator(folder, engine="tensorflow").evaluate_batch(COLUMNS)["best"]
+    monkeypatch.setenv("TFUTILS_CACHE_DIR", str(tmp_path))
+    answers = in_fork(lambda: ModelEvaluator(folder, engine="native").evaluate_batch(COLUMNS))
+    np.testing.assert_array_equal(answers["best"], expected)
+
+
+def test_state_is_not_silently_left_behind(shared):
+    model = ModelEvaluator(shared / "public/serving-counter", signature="incr_counter")
+    assert pickle.loads(pickle.dumps(model)).evaluate()[0] == model.evaluate()[0] == 1
+    with pytest.raises(EvaluationError, match="a copy would lose"):
+        pickle.dumps(model)
+    assert "forked from" in str(in_fork(model.evaluate))
+    assert model.evaluate()[0] == 2
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_a_worker_gets_the_model_and_its_inputs(folder, engine):
+    model = ModelEvaluator(folder, engine=engine)
+    model.inputs["x"] = COLUMNS["x"][0]
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        first, second = (pool.apply(ModelEvaluator.evaluate, [model]) for _ in range(2))
+    assert first["best"] == model.evaluate()["best"] != 0
+    assert first.keys() == ("best", "draw")
+    assert first["draw"] != second["draw"]
+
+
+def test_a_pickle_refuses_a_model_that_has_changed(root, tmp_path):
+    copy = shutil.copytree(root / "testdata/policy", tmp_path / "policy")
+    pickled = pickle.dumps(ModelEvaluator(copy))
+    (copy / "output_spec.json").unlink()
+    with pytest.raises(ModelError, match="has changed"):
+        pickle.loads(pickled)
+
+
+@pytest.mark.parametrize(("engine", "count"), [("native", 10_000), ("tensorflow", 150)])
+def test_creating_and_closing_leaks_nothing(root, require, engine, count):
+    require(Path("/proc/self").exists(), "needs /proc")
+
+    def usage_after(rounds):
+        for _ in range(rounds):
+            with ModelEvaluator(root / "testdata/policy", engine=engine) as model:
+                model.evaluate()
+        gc.collect()
+        resident = int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+        return np.array([resident, len(os.listdir("/proc/self/fd")), len(os.listdir("/proc/self/task"))])
+
+    before = usage_after(count // 5)
+    grown_bytes, *others = usage_after(count) - before
+    assert grown_bytes < 4_000_000
+    assert max(others) <= 0
+
+
+def test_results_are_freed(root):
+    import tracemalloc
+
+    model = ModelEvaluator(root / "testdata/policy", engine="native")
+    tracemalloc.start()
+    for _ in range(50_000):
+        model.evaluate()[0]
+    kept, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert kept < 20_000
