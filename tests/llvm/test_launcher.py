@@ -24,18 +24,7 @@ def logs_by_output(folder):
 def test_commands_that_ask_nothing_just_run_and_load_nothing(clang, words):
     subprocess.run(f"{clang} -fPIC -c a.c && {clang} -S a.c", shell=True, check=True)
     command = [clang, "-Werror", *words.split()]
-    launcher = [
-        sys.executable,
-        "-X",
-        "importtime",
-        *TFUTILS[1:],
-        "run",
-        "--model",
-        "absent",
-        "--log",
-        "a.c",
-        "--",
-    ]
+    launcher = [sys.executable, "-Ximporttime", *TFUTILS[1:], "run", "--model=absent", "--log=a.c", "--"]
     done = subprocess.run([*launcher, *command], capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (0, subprocess.check_output(command, text=True))
     assert "argparse" in done.stderr and "numpy" not in done.stderr
@@ -77,6 +66,14 @@ def test_an_existing_log_is_kept(cli, clang):
     assert Path("a.log").read_text() == "precious" and not Path("a.o").exists()
     assert cli("run", "--overwrite", *command).returncode == 0
     assert len(next(read_log("a.log"))) == 5
+
+
+@pytest.mark.parametrize("output", ["a.o", "-"])
+def test_a_log_that_cannot_be_written_takes_the_object_with_it(cli, clang, require, output):
+    require(os.path.exists("/dev/full"), "there is no /dev/full")
+    done = cli("run", "--log", "/dev/full", "--format", "log", "--", clang, "-Oz", "-S", "a.c", "-o", output)
+    assert done.returncode == 1 and "No space left" in done.stderr
+    assert os.listdir() == ["a.c"]
 
 
 def test_of_parallel_jobs_with_one_log_only_one_succeeds(clang):
@@ -125,16 +122,8 @@ def test_a_featurizer_runs_before_the_model(cli, clang, tf, save_model):
 def test_signals_reach_the_compiler_and_end_the_host(clang, number):
     script = f"""case "$*" in *probe.ll*) exec {clang} "$@";; esac
         trap 'touch got; exit 1' {int(number)}; touch ready; while :; do sleep 0.05; done"""
-    command = [
-        *TFUTILS,
-        "run",
-        "--log",
-        "a.log",
-        "--",
-        write_script(Path("cc").absolute(), script),
-        "-Oz",
-        "a.c",
-    ]
+    compiler = write_script(Path("cc").absolute(), script)
+    command = [*TFUTILS, "run", "--log", "a.log", "--", compiler, "-Oz", "a.c"]
     with subprocess.Popen(command, preexec_fn=lambda: signal.signal(number, signal.SIG_DFL)) as host:
         wait_until(Path("ready").exists)
         host.send_signal(number)

@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import os
+import re
 import signal
 from typing import TYPE_CHECKING, NoReturn
 
@@ -13,6 +14,9 @@ from tfutils.llvm.start import starting_lean
 
 if TYPE_CHECKING:
     from tfutils.llvm.policies import Policy
+
+# Tells a compiler under another name, with nothing to compile, from `make` and the like.
+_SUITS_A_COMPILER = re.compile(r"-(?:[ocEv]|-version|-?print|dump)|.*\.[oas]$")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -36,7 +40,7 @@ def run(arguments: argparse.Namespace) -> int:
     if not words:
         raise SpecError("no compiler is given; write: tfutils run [options] -- COMPILER ARGS...")
     command = Command(words)
-    if not command.name and not command.sources and not any(map(_suits_a_linker, words[1:])):
+    if not command.name and not command.sources and not any(map(_SUITS_A_COMPILER.match, words[1:])):
         raise SpecError(
             f"`{command}` is not a compiler's command. To use a policy in a build, put `tfutils run ... --` "
             "before the compiler, as in CC or CMAKE_CXX_COMPILER_LAUNCHER"
@@ -53,12 +57,6 @@ def run(arguments: argparse.Namespace) -> int:
     return _host(command, model, arguments)
 
 
-def _suits_a_linker(word: str) -> bool:
-    return word.startswith(
-        ("-o", "-c", "-E", "-v", "--version", "-print", "--print", "-dump")
-    ) or word.endswith(".o")
-
-
 def _become(command: Command) -> NoReturn:
     for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and that would be inherited
         signal.signal(number, signal.SIG_DFL)
@@ -66,17 +64,17 @@ def _become(command: Command) -> NoReturn:
 
 
 def _host(command: Command, model: "Policy", arguments: argparse.Namespace) -> int:
-    from tfutils.llvm.build_logs import is_folder
+    from tfutils.llvm.build_logs import is_folder, no_output_on_failure
     from tfutils.llvm.signals import die_of, passing_signals
     from tfutils.llvm.supervisor import CommandFailedError
 
+    has_a_log_for_each_output = is_folder(arguments.log) or is_folder(arguments.replay)
     status = 0
     with passing_signals():
-        for part in (
-            command.per_source() if is_folder(arguments.log) or is_folder(arguments.replay) else [command]
-        ):
+        for part in command.per_source() if has_a_log_for_each_output else [command]:
             try:
-                _compile(part, model, arguments)
+                with no_output_on_failure(part):
+                    _compile(part, model, arguments)
             except CommandFailedError as error:
                 if error.output:  # not the run that the user saw
                     raise

@@ -1,4 +1,4 @@
-"""Logs that the parallel jobs of a build cannot clash over."""
+"""The files of one job of a build: a log that no other job can clash with, and no object without it."""
 
 import contextlib
 import hashlib
@@ -8,6 +8,8 @@ from collections.abc import Iterator
 
 from tfutils.errors import SpecError
 from tfutils.llvm.commands import Command
+from tfutils.llvm.parts import stamp
+from tfutils.llvm.supervisor import CommandFailedError
 from tfutils.logging import LogWriter
 from tfutils.logging.writing import output_format
 
@@ -44,4 +46,19 @@ def claimed_log(path: str, format: str | None, overwrite: bool) -> Iterator[LogW
     except BaseException:
         if claims:
             os.unlink(path)
+        raise
+
+
+@contextlib.contextmanager
+def no_output_on_failure(command: Command) -> Iterator[None]:
+    """If we fail after the compiler has succeeded, Make must not take the output for finished."""
+    output = command.output
+    before = stamp(output)
+    try:
+        yield
+    except BaseException as error:
+        is_the_compilers_own = isinstance(error, CommandFailedError) and not error.output
+        is_new = os.path.isfile(output) and not os.path.islink(output) and stamp(output) != before
+        if is_new and not is_the_compilers_own and output not in map(command.path, command.sources):
+            os.unlink(output)
         raise

@@ -161,7 +161,9 @@ def _named_apart(modules: list[Module]) -> list[Module]:
     seen: Counter[str] = Counter()
     named: dict[str, Module] = {}
     for module in modules:
-        name = plain = module.name or os.path.relpath(module.source, root)
+        name = plain = module.name or (
+            module.source if root == os.sep else os.path.relpath(module.source, root)
+        )
         while name in named:
             seen[plain] += 1
             name = f"{plain}~{seen[plain] + 1}"

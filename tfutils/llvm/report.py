@@ -12,8 +12,8 @@ from tfutils.pages import Block, Heading, Table, plot, write_page
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_TEXT_MODULES, _TEXT_FUNCTIONS, _TEXT_NAME_LENGTH = 20, 10, 90
-_PLOTTED_MODULES = 20
+_TEXT_MODULES, _TEXT_FUNCTIONS, _TEXT_NAME_LENGTH = 20, 10, 110
+_PLOTTED_MODULES, _PLOTTED_NAME_LENGTH = 20, 30
 _WORSE, _BETTER, _SAME = "#c2410c", "#1d6fb8", "#8a94a3"
 
 
@@ -24,7 +24,7 @@ def as_text(comparison: Comparison) -> str:
     for block in _blocks(comparison, is_page=False):
         if isinstance(block, Table):
             sides = ["left" if at in block.text_columns else "right" for at in range(len(block.headers))]
-            rows = [[_clipped(str(cell), _TEXT_NAME_LENGTH) for cell in row] for row in block.rows]
+            rows = [[_head(str(cell)) for cell in row] for row in block.rows]
             lines.append(tabulate(rows, block.headers, colalign=sides, disable_numparse=True))
         elif isinstance(block, Heading):
             lines.append(f"== {block.text}")
@@ -49,8 +49,8 @@ def _blocks(comparison: Comparison, is_page: bool) -> Iterator[Block]:
         yield Heading(result.name)
         yield _verdict(result, comparison.measure)
         if is_page:
-            yield plot("The largest differences", partial(_draw_bars, result, comparison.measure), (6.4, 4))
-            yield plot("Every module", partial(_draw_points, result, comparison.measure), (6.4, 4))
+            for caption, draw in (("The largest differences", _draw_bars), ("Every module", _draw_points)):
+                yield plot(caption, partial(draw, result, comparison.measure), inches=(6, 4))
         modules = result.modules if is_page else result.modules[:_TEXT_MODULES]
         rest = "" if len(modules) == len(result.modules) else f" ({len(modules)}; --json and --html have all)"
         yield f"Modules, the worst regressions first{rest}:"
@@ -58,8 +58,8 @@ def _blocks(comparison: Comparison, is_page: bool) -> Iterator[Block]:
         yield Table(["Module", *columns], [[item.module, *_cells(item)] for item in modules])
         if functions := result.functions if is_page else result.functions[:_TEXT_FUNCTIONS]:
             yield "The functions that changed most (0: the object has no such function):"
-            rows = [[*_cells(item), item.module, item.function] for item in functions]
-            yield Table([*columns, "Module", "Function"], rows, text_columns=(4, 5))
+            rows = [[*_cells(item), f"{item.module}: {item.function}"] for item in functions]
+            yield Table([*columns, "Function"], rows, text_columns=(4,))
     if comparison.failures and is_page:
         yield Heading("Failures")
         yield Table(
@@ -102,8 +102,12 @@ def _percent(value: float | None) -> str:
     return "n/a" if value is None else f"{value:+.2f}%" if value else "0%"
 
 
-def _clipped(name: str, length: int) -> str:
-    return name if len(name) <= length else f"{name[: length // 2 - 1]}...{name[2 - length // 2 :]}"
+def _head(name: str) -> str:
+    return name if len(name) <= _TEXT_NAME_LENGTH else f"{name[: _TEXT_NAME_LENGTH - 3]}..."
+
+
+def _tail(path: str) -> str:
+    return path if len(path) <= _PLOTTED_NAME_LENGTH else f"...{path[3 - _PLOTTED_NAME_LENGTH :]}"
 
 
 def _colour(change: Change) -> str:
@@ -114,7 +118,7 @@ def _draw_bars(result: PolicyResult, measure: str, axes: "Axes") -> None:
     largest = sorted(result.modules, key=lambda item: -abs(item.difference))[:_PLOTTED_MODULES]
     shown = sorted(largest, key=lambda item: item.difference)
     axes.barh(range(len(shown)), [item.difference for item in shown], color=list(map(_colour, shown)))
-    axes.set_yticks(range(len(shown)), [_clipped(str(item.module), 36) for item in shown])
+    axes.set_yticks(range(len(shown)), [_tail(str(item.module)) for item in shown])
     axes.axvline(0, color="black", linewidth=0.8)
     axes.set_xlabel(f"difference in {measure} (left is better)")
 

@@ -102,7 +102,7 @@ def _as_completed(
                     raise error
                 yield pending.pop(future), f"{type(error).__name__}: {error}" if error else future.result()
     except (BrokenExecutor, CancelledError) as error:
-        raise CompilerError(f"the workers were lost: {error}") from None
+        raise CompilerError(f"the workers were lost ({type(error).__name__}) {error}".strip()) from None
     finally:
         for future in pending:
             future.cancel()
