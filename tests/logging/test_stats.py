@@ -6,9 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tfutils import Episode
 from tfutils.errors import DataError
 from tfutils.logging.distribution import QuantileSketch
-from tfutils.logging.stats import Moments, Summary
+from tfutils.logging.stats import Moments, Summary, summarize
 
 FRACTIONS = np.linspace(0, 1, 1000)
 
@@ -98,6 +99,28 @@ def test_values_are_copied_when_added():
     summary = summary_of(reused)
     reused[0] = 5
     assert summary.mean == 1
+
+
+def test_summarize_pools_episodes_of_any_length_and_form():
+    random = np.random.default_rng(0)
+    episodes = [
+        Episode(
+            {
+                "x": random.integers(0, 999, (length, width)),
+                "s": np.full(length, b"", object),
+                "y": np.ones(length),
+            },
+            [0.5] * length,
+        )
+        for length, width in [(3, 1)] * 9 + [(70_000, 1), (2, 2), (0, 2)] + [(9000, 2)] * 9 + [(1, 1)]
+    ]
+    log = summarize(episodes, names=["x"])
+    values = np.concatenate([episode["x"].ravel() for episode in episodes])
+    assert (log.episodes, log.events) == (len(episodes), sum(map(len, episodes)))
+    assert (list(log.features), log.passed_over, log.rewards.count) == (["x"], {"s"}, log.events)
+    assert (log.episode_lengths.maximum, log.features["x"].count) == (70_000, len(values))
+    assert log.features["x"].mean == pytest.approx(values.mean(), rel=1e-12)
+    np.testing.assert_allclose(log.features["x"].buckets(), np.quantile(values, FRACTIONS))
 
 
 def test_refusals():

@@ -54,7 +54,11 @@ def _show(index: int, episode: Episode, wanted: range, is_full: bool) -> None:
     context = f" {episode.context}" if episode.context else ""
     print(printable(f"Episode {index}{context}: {len(episode):,} event(s)"))
     if episode.foreign:
-        print(printable(f"Not shown, as they are no columns: {', '.join(episode.foreign.names)}"))
+        print(
+            printable(
+                f"Not shown, as they are ragged or context features: {', '.join(episode.foreign.names)}"
+            )
+        )
     columns = list(episode.items())
     if episode.rewards is not None:
         columns.append((f"({episode.reward_name})", episode.rewards))

@@ -11,12 +11,16 @@ from numpy.typing import ArrayLike, NDArray
 from tfutils.errors import DataError
 from tfutils.logging.distribution import Moments, QuantileSketch, Tally
 from tfutils.logging.episode import REWARD, Episode
+from tfutils.logging.pile import Pile
 
 __all__ = ["BUCKET_COUNT", "LogSummary", "Moments", "Summary", "summarize"]
 
 BUCKET_COUNT = 1000
 _BATCH_VALUES = 1 << 16  # small arrays wait until there are this many values
 _SLICE_VALUES = 1 << 20  # large ones are sorted this many at a time
+_JOINED_BYTES = 1 << 20  # of short episodes, which would otherwise cost a call for each feature
+
+_Form = tuple[np.dtype[Any], tuple[int, ...]]
 
 
 class Summary:
@@ -24,12 +28,9 @@ class Summary:
 
     def __init__(self) -> None:
         self.count = 0
-        self.forms: dict[
-            tuple[np.dtype[Any], tuple[int, ...]], None
-        ] = {}  # each (type, shape), as first seen
-        self._waiting: list[bytes] = []
-        self._waiting_form: tuple[np.dtype[Any], tuple[int, ...]] | None = None
-        self._waiting_count = 0
+        self.forms: dict[_Form, None] = {}  # each type and shape, as first seen
+        self._waiting = Pile()
+        self._waiting_form: _Form | None = None
         self._first_event: NDArray[Any] | None = None
         self._varies = False
         self._extremes: list[int | float] = []
@@ -55,9 +56,8 @@ class Summary:
             for start in range(0, len(array), step):
                 self._absorb(array[start : start + step])
             return
-        self._waiting.append(array.tobytes())
-        self._waiting_count += array.size
-        if self._waiting_count >= _BATCH_VALUES:
+        self._waiting.add(array)
+        if self._waiting.size >= _BATCH_VALUES * array.itemsize:
             self._settled()
 
     @property
@@ -109,10 +109,8 @@ class Summary:
         return self._settled()._sketch.tally()
 
     def _settled(self) -> "Summary":
-        if self._waiting and self._waiting_form:
-            dtype, shape = self._waiting_form
-            self._absorb(np.frombuffer(b"".join(self._waiting), dtype).reshape(-1, *shape))
-            self._waiting, self._waiting_count = [], 0
+        if self._waiting:
+            self._absorb(self._waiting.take())
         return self
 
     def _absorb(self, column: NDArray[Any]) -> None:
@@ -146,22 +144,43 @@ class LogSummary:
 def summarize(episodes: Iterable[Episode], names: Collection[str] | None = None) -> LogSummary:
     """Reads the episodes once. With `names`, other features are passed over."""
     summary = LogSummary()
-    for episode in episodes:
-        summary.episodes += 1
-        summary.events += len(episode)
-        summary.episode_lengths.add(len(episode))
-        for name, column in episode.columns.items():
-            if column.dtype.kind == "O":
+    records = Pile()
+    lengths: list[int] = []
+    dtype: np.dtype[Any] = np.dtype([])
+
+    def add_columns(columns: Episode | NDArray[np.void]) -> None:
+        for name in dtype.names or ():
+            if dtype[name].hasobject:
                 summary.passed_over.add(name)
             elif names is None or name in names:
                 if name not in summary.features:
                     summary.features[name] = Summary()
-                summary.features[name].add(column)
+                summary.features[name].add(columns[name])
+
+    def add_held() -> None:
+        summary.episode_lengths.add(lengths)
+        summary.episodes += len(lengths)
+        summary.events += sum(lengths)
+        lengths.clear()
+        if records:
+            add_columns(records.take())
+
+    for episode in episodes:
+        is_like_the_last = episode.record_dtype == dtype
+        if not is_like_the_last or records.size >= _JOINED_BYTES or len(lengths) >= _BATCH_VALUES:
+            add_held()
+            dtype = episode.record_dtype
+        lengths.append(len(episode))
+        if is_like_the_last and len(episode) * dtype.itemsize < _JOINED_BYTES:
+            records.add(episode.to_records())
+        else:
+            add_columns(episode)
         if episode.rewards is not None:
             summary.rewards.add(episode.rewards)
             summary.reward_name = episode.reward_name
         if episode.foreign:
             summary.passed_over.update(episode.foreign.names)
+    add_held()
     return summary
 
 

@@ -48,7 +48,7 @@ def overview(log: LogSummary) -> list[str]:
         )
     if log.passed_over:
         lines.append(
-            f"Not summarised, as they are no columns of numbers: {', '.join(sorted(log.passed_over))}."
+            f"Left out where strings, ragged or context features: {', '.join(sorted(log.passed_over))}."
         )
     return lines
 
@@ -154,7 +154,7 @@ def _draw_histogram(summary: Summary, axes: "Axes") -> None:
         # A long tail would leave nearly everything in one bin, so the axis is logarithmic away from zero.
         sizes = np.abs(values[values != 0])
         unit = 10 ** np.floor(np.log10(max(sizes.min(), sizes.max() / 1e9, 1 / _LARGEST_PLOTTED)))
-        edges = unit * np.sinh(np.linspace(*np.arcsinh([low / unit, high / unit]), _BINS + 1))
+        edges = unit * np.sinh(np.linspace(np.arcsinh(low / unit), np.arcsinh(high / unit), _BINS + 1))
         edges[[0, -1]] = low, high
         axes.set_xscale("symlog", linthresh=unit)
         axes.xaxis.get_major_locator().set_params(numticks=4)  # type: ignore[call-arg]

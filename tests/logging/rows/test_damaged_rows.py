@@ -75,6 +75,7 @@ def test_a_bad_row_is_placed_and_can_be_skipped(format, row, message):
         (b"a;b\n1.234;2\n", "could be a fraction or a number in the thousands"),
         (b"a;b\n0,5;1.234\n", "'b': '1.234' is not a plain number"),
         (b"a,b\nn/a,1\n2,1\n", "'a': 'n/a' is not a plain number"),
+        (b"a,b\n1,1\n(40),1\n", "'a': '.40.' is not a plain number"),
         (b"caf\xe9,b\n1,2\n", "is not UTF-8"),
         (b"a,f[0],f[1]\n1,1e39,0\n", "'f': '1e39' is out of range for float"),
         pytest.param(b"a,b\n1," + b"0" * (2**24 + 2**19), "longer than the limit", id="long"),
@@ -83,6 +84,31 @@ def test_a_bad_row_is_placed_and_can_be_skipped(format, row, message):
 def test_csv_that_cannot_be_read(text, message):
     with pytest.raises(LogFormatError, match=message):
         list(piped(text, "csv", SPECS))
+
+
+@pytest.mark.parametrize(
+    ("format", "text", "message"),
+    [
+        ("jsonl", b'{"a":[' + b"1," * 300_000 + b"1]}\n", "300001 values; the limit is 262144"),
+        ("csv", b"a," * 300_000 + b"a\n", "300001 values; the limit is 262144"),
+        ("jsonl", b"{%b}\n" % b",".join(b'"a%d":1' % index for index in range(70_000)), "limit is 65536"),
+    ],
+    ids=["values", "cells", "features"],
+)
+def test_limits(format, text, message):
+    with pytest.raises(LogFormatError, match=message):
+        list(piped(text, format))
+
+
+def test_a_bad_string_costs_only_its_row():
+    rows = [
+        b'{"s":%b,"n":%d}\n' % (text, n)
+        for n, text in enumerate([b'"a"', b'"\xff"', b'"b"', b'"\\ud800"', b"1"])
+    ]
+    damage = []
+    (episode,) = piped(b"".join([*rows, rows[0]]), "jsonl", SPECS, damage.append)
+    assert (episode["s"].ravel().tolist(), episode["n"].ravel().tolist()) == ([b"a", b"b", b"a"], [0, 2, 0])
+    assert [str(error).split()[3] for error in damage] == ["2,", "4,", "5,"]
 
 
 @pytest.mark.parametrize("format", ["jsonl", "csv"])

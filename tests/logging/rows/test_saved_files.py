@@ -84,7 +84,9 @@ def rows_of(values, key="x"):
         (["1", 2**64 - 1], "uint64", [1, 2**64 - 1]),
         (["true", "false"], "bool", [True, False]),
         (["true", "2"], "int64", [1, 2]),
-        (['"007"', '"2nd"'], "object", [b"007", b"2nd"]),
+        (['"3"', '"0.5"'], "float64", [3, 0.5]),
+        (['"007"', '"008"'], "object", [b"007", b"008"]),
+        (['"2"', '"2nd"', '"3"'], "object", [b"2", b"2nd", b"3"]),
     ],
 )
 def test_a_guessed_type_holds_for_the_whole_file(values, dtype, expected):

@@ -69,6 +69,7 @@ class _Grammar:
             if header is None and re.fullmatch(rb"[\s,;]*", text):
                 return len(text)
             if header is None or is_cut:
+                split_row(text, 0, ",")  # raises the cause, if it is in the first row
                 raise DataError("there is no whole header row")
             self._header, self._tensors, start = header, tensors_of(header), header.end
         elif is_cut and text.endswith(b",\n") and self._text.endswith(b'"\n'):
@@ -84,7 +85,7 @@ class _Grammar:
         """The mark of the first fraction that cannot be a whole number in groups of thousands."""
         if self._header.delimiter == ",":
             return b"."
-        for match in _FRACTION.finditer(text) if b"." in text or b"," in text else ():
+        for match in _FRACTION.finditer(text) if re.search(rb"[.,][0-9]", text) else ():
             if not _LIKE_THOUSANDS.fullmatch(b"".join(match.groups()).decode()):
                 return match[2]
         return b""

@@ -21,7 +21,7 @@ from tfutils.logging.rows import cell_kernels as scan
 from tfutils.logging.rows.blocks import as_utf8, line_at, utf8
 from tfutils.logging.rows.column_types import Cells
 from tfutils.logging.rows.json_kernel import ELEMENT, scan_json_lines
-from tfutils.logging.rows.layout import Layout, Table, bracketed
+from tfutils.logging.rows.layout import MAX_CELLS, Layout, Table, bracketed, check_width
 from tfutils.logging.rows.names import Role, escaped, feature_key, reward_key
 from tfutils.logging.rows.printing import RowPrinter, placeholder, printed_specs
 from tfutils.logging.rows.reading import read_rows
@@ -29,6 +29,7 @@ from tfutils.specs.tensor_spec import MAX_RANK
 
 _ELEMENT = bytes([ELEMENT])
 _STRING = re.compile(rb'("[^"\\]*(?:\\.[^"\\]*)*")(\s*:)?')
+_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 _NON_FINITE = ("NaN", "-NaN", "Infinity", "-Infinity")
 _SCALAR = re.compile(rb'"[^"\r\n]*"?|[^,\]}\r\n]*')
 
@@ -65,6 +66,8 @@ class _Grammar:
             return [], start + len(line)
         if line.lstrip().startswith(b"[") or line.strip() == b"{":
             raise DataError("JSON Lines has one whole object on each line, with no array around them")
+        if line.count(b",") > MAX_CELLS:  # parsing so many would take seconds
+            check_width(_STRING.sub(b"", line).count(b",") + 1)
         row = _parsed(line.rstrip())
         if not isinstance(row, _Object) or not row:
             raise DataError(f"expected an object of features, not {line.strip()!r:.80}")
@@ -119,8 +122,10 @@ def _cells(key: str, value: Any) -> Cells:
         items = [element for item in items for element in item]
     if any(isinstance(item, _Object) for item in items):
         raise DataError(f"{key!r:.80} holds an object; a feature is a number or an array of numbers")
-    looks_numeric = any(type(item) is not str or item in _NON_FINITE for item in items)
-    return Cells(key, tuple(shape), [str(item) for item in items], looks_numeric)
+    texts = [str(item) for item in items]
+    if any(type(item) is not str or item in _NON_FINITE for item in items):
+        return Cells(key, tuple(shape), texts, looks_numeric=True)
+    return Cells(key, tuple(shape), texts, None if all(map(_NUMBER.fullmatch, texts)) else False)
 
 
 class Writer(FormatWriter):

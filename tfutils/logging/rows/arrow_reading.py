@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 
 from tfutils.errors import DataError, SpecError
 from tfutils.logging.episode import REWARD, Episode
-from tfutils.logging.formats.interface import MAX_FEATURES, Source
+from tfutils.logging.formats.interface import Source
+from tfutils.logging.pile import Pile
 from tfutils.logging.rows.arrow_writing import NO_SHAPE
 from tfutils.logging.rows.names import LABELS, Meaning, Role, fitted_shape, meanings, unmarked
 from tfutils.specs import ELEMENT_TYPES
@@ -98,8 +99,6 @@ class _Reader:
             self._row = end
 
     def _learn(self, schema: Any) -> None:
-        if len(schema) > MAX_FEATURES:
-            raise DataError(f"there are {len(schema)} columns; the limit is {MAX_FEATURES}")
         keys = {index: key for index, key in enumerate(schema.names) if not key.startswith(_PANDAS_INDEX)}
         self._meanings = dict(zip(keys, meanings(keys.values(), self._source.specs), strict=True))
         self._fields = list(schema)
@@ -140,19 +139,23 @@ class _Reader:
     def _check_same_shapes(self, records: NDArray[np.void], rewards: NDArray[Any] | None) -> None:
         earlier, earlier_rewards = self._pieces[0]
         names = [name for name in records.dtype.names or () if records.dtype[name] != earlier.dtype[name]]
-        if names or np.shape(rewards)[1:] != np.shape(earlier_rewards)[1:]:
+        if names or len({item.shape[1:] for item in (rewards, earlier_rewards) if item is not None}) > 1:
             raise DataError(f"the lists of {names[0] if names else self._reward_name!r} differ in length")
 
     def _finished(self) -> Episode:
         (records, rewards), pieces, self._pieces = self._pieces[0], self._pieces, []
         if len(pieces) > 1:
-            records = np.concatenate([piece[0] for piece in pieces])
+            pile = Pile()
+            for piece, _ in pieces:
+                pile.add(piece)
+            records = pile.take()
             rewards = None if rewards is None else np.concatenate([piece[1] for piece in pieces])
         return Episode.from_records(records, rewards, self._label[1], reward_name=self._reward_name)
 
     def _tensor(self, array: Any, index: int) -> NDArray[Any]:
         _, name, spec = self._meanings[index]
-        count, shape = len(array), []
+        count = len(array)
+        shape: list[int] = []
         holds_shape = pa.types.is_fixed_size_list(array.type) or self._fields[index].metadata == NO_SHAPE
         while (
             isinstance(array, pa.FixedSizeListArray | pa.ListArray | pa.LargeListArray)

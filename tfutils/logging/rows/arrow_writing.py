@@ -8,9 +8,17 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from tfutils.errors import LogFormatError
 from tfutils.logging.episode import Episode
-from tfutils.logging.rows.names import CONTEXT, EPISODE, FixedColumns, escaped, feature_key, reward_key
+from tfutils.logging.pile import Pile
+from tfutils.logging.rows.names import (
+    CONTEXT,
+    EPISODE,
+    FixedColumns,
+    check_column_count,
+    escaped,
+    feature_key,
+    reward_key,
+)
 from tfutils.specs import TensorSpec
 
 NO_SHAPE = {b"shape": b"[]"}  # marks a plain column whose shape is [] rather than [1]
@@ -29,20 +37,17 @@ class ArrowWriter:
         self._reward_spec: TensorSpec | None = None
         self._writer: Any = None
         self._count = 0
-        self._record_dtype: np.dtype[Any] = np.dtype([])
         self._lengths: list[int] = []
         self._contexts: list[str] = []
-        self._records: list[Any] = []  # bytes, unless they refer to strings
-        self._rewards: list[Any] = []
+        self._records, self._rewards = Pile(), Pile()
         self._held_bytes = 0
 
     def add(self, episode: Episode, *, as_stream: bool) -> None:
         if self._columns is None:
-            if not episode.specs and not episode.reward_spec:
-                raise LogFormatError("the episode has no columns")
+            check_column_count(episode)
             self._specs, self._reward_spec = episode.specs, episode.reward_spec
             self._columns = FixedColumns(episode, "Parquet", same_types=True)
-            self._record_dtype, self.is_stream = episode.record_dtype, as_stream
+            self.is_stream = as_stream
         episode = self._columns.arranged(episode)
         self._lengths.append(len(episode))
         self._contexts.append(episode.context)
@@ -53,13 +58,9 @@ class ArrowWriter:
         if self._held_bytes >= _ROW_GROUP_BYTES:
             self.write_held()
 
-    def _hold(self, parts: list[Any], array: NDArray[Any]) -> None:
-        self._held_bytes += array.nbytes
-        if array.dtype.hasobject:
-            parts.append(array.copy())
-            self._held_bytes += len(pickle.dumps(array))
-        else:
-            parts.append(array.tobytes())
+    def _hold(self, pile: Pile, array: NDArray[Any]) -> None:
+        pile.add(array)
+        self._held_bytes += len(pickle.dumps(array)) if array.dtype.hasobject else array.nbytes
 
     def write_held(self) -> None:
         if not self._lengths:
@@ -70,7 +71,7 @@ class ArrowWriter:
             self._writer = open_writer(_Sink(self._file), table.schema)
         self._writer.write_table(table)
         self._count += len(self._lengths)
-        self._lengths, self._contexts, self._records, self._rewards, self._held_bytes = [], [], [], [], 0
+        self._lengths, self._contexts, self._held_bytes = [], [], 0
 
     def _held_table(self) -> Any:
         codes = {context: code for code, context in enumerate(dict.fromkeys(self._contexts))}
@@ -80,13 +81,10 @@ class ArrowWriter:
             EPISODE: _arrow_array(np.repeat(self._count + np.arange(len(self._lengths)), self._lengths), ()),
             CONTEXT: pa.DictionaryArray.from_arrays(_arrow_array(indices, ()), names.view(pa.large_string())),
         }
-        records = _joined(self._records, self._record_dtype, (len(indices),))
+        records = self._records.take()
         tensors = {feature_key(spec.name): (spec, records[spec.name]) for spec in self._specs}
         if spec := self._reward_spec:
-            tensors[reward_key(spec.name)] = (
-                spec,
-                _joined(self._rewards, spec.dtype, (len(indices), *spec.shape)),
-            )
+            tensors[reward_key(spec.name)] = spec, self._rewards.take()
         fields = [pa.field(key, column.type, nullable=False) for key, column in columns.items()]
         for key, (spec, values) in tensors.items():
             columns[key] = _arrow_array(values.flatten(), () if spec.shape == (1,) else spec.shape)
@@ -127,7 +125,6 @@ def stream_to_parquet(path: str, file: BinaryIO) -> None:
 
 
 def _parquet_writer(sink: _Sink, schema: Any) -> Any:
-    # A dictionary of floats would be keyed by value, where we keep bits.
     return pq.ParquetWriter(
         sink,
         schema,
@@ -136,12 +133,6 @@ def _parquet_writer(sink: _Sink, schema: Any) -> Any:
         write_statistics=[EPISODE],
         write_page_checksum=True,
     )
-
-
-def _joined(parts: list[Any], dtype: np.dtype[Any], shape: tuple[int, ...]) -> NDArray[Any]:
-    if dtype.hasobject:
-        return np.concatenate([part.ravel() for part in parts]).reshape(shape)
-    return np.ndarray(shape, dtype, b"".join(parts))
 
 
 def _arrow_array(values: NDArray[Any], shape: tuple[int, ...]) -> Any:

@@ -4,12 +4,13 @@ from collections.abc import Callable, Iterator
 from itertools import pairwise
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tfutils.errors import DataError
 from tfutils.logging.episode import REWARD, Episode
 from tfutils.logging.rows.cell_kernels import SPAN_BITS
 from tfutils.logging.rows.layout import STRING, Layout
-from tfutils.logging.rows.names import Role, unmarked
+from tfutils.logging.rows.names import LABELS, Role, unmarked
 
 _SPAN_SIZE = (1 << SPAN_BITS) - 1
 
@@ -31,14 +32,20 @@ class Assembler:
 
         spans = layout.spans[:count]
         spans[:, layout.absent_labels] = -1
-        changes = np.flatnonzero(spans[1:] != spans[:-1]) // spans.shape[1]
-        bounds = [0, *dict.fromkeys((changes + 1).tolist()), count]
-        for (first, stop), row in zip(pairwise(bounds), spans[bounds[:-1]].tolist(), strict=True):
+        is_start = np.ones(count + 1, bool)
+        is_start[1:-1] = (spans[1:, 0] != spans[:-1, 0]) | (spans[1:, 1] != spans[:-1, 1])
+        texts, faults = _texts(spans[:, len(LABELS) :], cell) if layout.texts else (None, {})
+        for row in faults:
+            is_start[row : row + 2] = True
+        bounds = np.flatnonzero(is_start)
+        runs = zip(pairwise(bounds.tolist()), spans[bounds[:-1], : len(LABELS)].tolist(), strict=True)
+        for (first, stop), (number, context) in runs:
             try:
-                label = cell(row[0], Role.EPISODE).removesuffix(".0"), unmarked(cell(row[1], Role.CONTEXT))
-                if not label[0] and row[0] >= 0:
+                if first in faults:
+                    raise faults[first]
+                label = cell(number, Role.EPISODE).removesuffix(".0"), unmarked(cell(context, Role.CONTEXT))
+                if not label[0] and number >= 0:
                     raise DataError("'episode' is empty")
-                texts = [_encoded(cell(span, Role.FEATURE)) for span in row[2:]] if layout.texts else []
                 if self._open is None or self._open.label != label:
                     if self._open:
                         yield self._open.finish()
@@ -46,7 +53,7 @@ class Assembler:
                 self._open.add(layout, first, stop, texts)
             except DataError as error:
                 # The text that changed lies in the run's first row; the others repeat an earlier one's span.
-                yield error, max(row) >> SPAN_BITS
+                yield error, int(spans[first].max()) >> SPAN_BITS
 
     def finish(self) -> list[Episode]:
         return [self._open.finish()] if self._open else []
@@ -59,18 +66,18 @@ class _OpenEpisode:
         self._count = 0
         self._records = bytearray()
         self._rewards = bytearray()
-        self._texts: list[list[bytes]] = []
+        self._texts: list[NDArray[np.object_]] = []
 
-    def add(self, layout: Layout, start: int, stop: int, texts: list[bytes]) -> None:
-        """Copies rows that all have these `texts` out of the layout's memory."""
+    def add(self, layout: Layout, start: int, stop: int, texts: NDArray[np.object_] | None) -> None:
+        """Copies rows out of the layout's memory."""
         if layout is not self._layout and not self._takes(layout):
             return
         self._count += stop - start
         self._records += layout.records[start:stop].data
         if layout.reward:
             self._rewards += layout.rewards[start:stop].data
-        if texts:
-            self._texts += [texts] * (stop - start)
+        if texts is not None:
+            self._texts.append(texts[start:stop])
 
     def finish(self) -> Episode:
         layout, context = self._layout, self.label[1]
@@ -81,7 +88,7 @@ class _OpenEpisode:
         if not layout.texts:
             return Episode.from_records(records, rewards, context, reward_name=name)
         ends = np.cumsum([spec.element_count for spec in layout.texts])
-        parts = iter(np.split(np.array(self._texts, object), ends, axis=1))
+        parts = iter(np.split(np.concatenate(self._texts), ends, axis=1))
         columns = {
             spec.name: next(parts).reshape(-1, *spec.shape) if spec.dtype == STRING else records[spec.name]
             for spec in layout.features
@@ -102,8 +109,17 @@ def _described(layout: Layout, key: tuple[Role, str]) -> str:
     return f"has shape {list(layout.shapes[key])}" if key in layout.shapes else "is absent"
 
 
-def _encoded(text: str) -> bytes:
-    try:
-        return text.encode()
-    except UnicodeError:
-        raise DataError(f"{text!r:.80} is not valid Unicode") from None
+def _texts(
+    spans: NDArray[np.int64], cell: Callable[[int, Role], str]
+) -> tuple[NDArray[np.object_], dict[int, DataError]]:
+    """The strings at these spans, and the faults by row."""
+    distinct, indices = np.unique(spans, return_inverse=True)
+    strings, errors = [], {}
+    for index, span in enumerate(distinct.tolist()):
+        try:
+            strings.append(cell(span, Role.FEATURE).encode())
+        except (DataError, UnicodeError) as error:
+            strings.append(b"")
+            errors[index] = DataError(str(error))
+    places = np.argwhere(np.isin(indices, list(errors))).tolist()
+    return np.array(strings, object)[indices], {row: errors[indices[row, column]] for row, column in places}

@@ -1,16 +1,15 @@
 """What a row's columns are: by their specs, or else by a guess that widens as more values are seen."""
 
-import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tfutils.errors import DataError
 from tfutils.logging.episode import REWARD
-from tfutils.logging.formats.interface import MAX_FEATURES
-from tfutils.logging.rows.layout import MAX_CELLS, STRING, Field
+from tfutils.logging.rows.layout import STRING, Field
 from tfutils.logging.rows.names import LABELS, Role, fitted_shape, meanings
 from tfutils.specs import TensorSpec
 
@@ -25,7 +24,7 @@ class Cells(NamedTuple):
     key: str
     shape: tuple[int, ...]
     texts: Sequence[str]
-    looks_numeric: bool
+    looks_numeric: bool | None  # None if it could be either, as "3" in JSON
 
 
 class ColumnTypes:
@@ -39,10 +38,8 @@ class ColumnTypes:
 
     def fields(self, row: list[Cells], rows_below: Iterator[list[Cells]]) -> list[Field]:
         """`rows_below` tell a column of remarks from a column of numbers whose first cell is bad."""
-        if len(row) > MAX_FEATURES or sum(math.prod(cells.shape) for cells in row) > MAX_CELLS + 2:
-            raise DataError(f"a row may have at most {MAX_FEATURES} features and {MAX_CELLS} numbers")
         fields = []
-        numeric_below: set[str] = set()
+        looks_below: dict[str, set[bool | None]] = {}
         for (role, name, spec), cells in zip(
             meanings([cells.key for cells in row], self._specs), row, strict=True
         ):
@@ -59,8 +56,10 @@ class ColumnTypes:
                 continue
             dtype = self._guesses.get((role, name, shape))
             if dtype is None and role is Role.FEATURE and not cells.looks_numeric:
-                numeric_below.update(item.key for below in rows_below for item in below if item.looks_numeric)
-                dtype = None if cells.key in numeric_below else STRING
+                for item in chain.from_iterable(rows_below):
+                    looks_below.setdefault(item.key, set()).add(item.looks_numeric)
+                looks = {cells.looks_numeric, *looks_below.get(cells.key, ())}
+                dtype = STRING if False in looks and True not in looks else None
             if dtype is None and role is Role.REWARD and name == REWARD:
                 dtype = _GUESSES[-1]  # trainers expect floats, also where every reward is whole
             if dtype is None or (dtype != STRING and not self._is_settled):
@@ -75,12 +74,14 @@ class ColumnTypes:
         names = [field.spec.name for field in fields if field.role is Role.FEATURE]
         return self._orders.setdefault(frozenset(names), names)
 
-    def accept(self, fields: list[Field]) -> None:
-        """Later guesses will be at least as wide as these."""
+    def accept(self, fields: list[Field]) -> bool:
+        """Later guesses will be at least as wide as these. Returns whether any is wider than before."""
         guesses = {field.identity: field.spec.dtype for field in fields if field.is_guessed}
-        self.have_widened |= any(self._guesses.get(key, dtype) != dtype for key, dtype in guesses.items())
+        widens = any(self._guesses.get(key, dtype) != dtype for key, dtype in guesses.items())
         self.can_widen |= any(dtype in _GUESSES[:-1] for dtype in guesses.values())
+        self.have_widened |= widens
         self._guesses |= guesses
+        return widens
 
     def settle(self) -> None:
         """From now on, a value that does not fit the guess for its column is a fault."""

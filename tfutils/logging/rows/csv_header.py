@@ -10,7 +10,7 @@ from typing import NamedTuple
 from tfutils.errors import DataError
 from tfutils.logging.rows.blocks import LINE, UnclosedQuoteError, utf8
 from tfutils.logging.rows.column_types import is_value
-from tfutils.logging.rows.layout import MAX_CELLS
+from tfutils.logging.rows.layout import check_width
 
 _DELIMITERS = ",;\t|"
 _SAMPLED_ROWS = 40
@@ -44,12 +44,11 @@ def split_row(text: bytes, start: int, delimiter: str) -> tuple[list[str], int]:
         raise UnclosedQuoteError("a quote is never closed")
 
     try:
-        cells = [
-            cell.strip(" \t")
-            for cell in next(csv.reader(lines(), delimiter=delimiter, skipinitialspace=True))
-        ]
+        cells = next(csv.reader(lines(), delimiter=delimiter, skipinitialspace=True))
     except csv.Error as error:
         raise DataError(f"not valid CSV: {error}") from None
+    check_width(len(cells))
+    cells = [cell.strip(" \t") for cell in cells]
     while cells and not cells[-1]:
         cells.pop()
     return cells, end
@@ -68,8 +67,6 @@ def tensors_of(header: Header) -> list[Tensor]:
     """`depth[0]` and `depth[1]` are one tensor. A column without a name is in none."""
     if not header.has_names:
         raise DataError(f"the first row must name the columns, but it has numbers: {header.cells!r:.80}")
-    if len(header.cells) > MAX_CELLS + 2:
-        raise DataError(f"a row may have at most {MAX_CELLS} numbers")
     elements: dict[str, dict[tuple[int, ...], int]] = {}
     for column, cell in enumerate(header.cells):
         name = utf8(cell.encode("latin-1"))

@@ -35,7 +35,7 @@ from tfutils.logging.rows.cell_kernels import (
 ELEMENT = ord("#")  # in the pattern of a value, such as [[#,#],[#,#]]
 
 _BACKSLASH, _COMMA, _COLON, _OPEN, _CLOSE, _CLOSE_ARRAY = b"\\,:{}]"
-_SEARCHED_KEYS = 256  # more keys than this, in a new order, are cheaper to bind by a new table
+_SEARCHED_KEYS = 8192  # more keys than this, in a new order, are cheaper to bind by a new table
 
 
 @helper

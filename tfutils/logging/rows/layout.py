@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from tfutils.errors import DataError
 from tfutils.jit.kernels import address_of
 from tfutils.logging.rows import cell_kernels as scan
 from tfutils.logging.rows.names import LABELS, Role
@@ -66,7 +67,7 @@ class Layout:
         offsets = dict(self.record_dtype.fields or {})
         ends = np.cumsum([2, *(spec.element_count for spec in self.texts)]).tolist()
         span_index = dict(zip((spec.name for spec in self.texts), ends, strict=False))
-        rows = []
+        rows: list[tuple[int, ...]] = []
         for field in self.fields:
             name, size = field.spec.name, field.spec.element_byte_size
             if field.is_text:
@@ -83,6 +84,12 @@ class Layout:
         table = np.zeros((len(rows), scan.ENTRY_WORDS), np.uint64)
         table[:, : scan.KEY] = np.array(rows, np.uint64)
         return table
+
+
+def check_width(cells: int) -> None:
+    """Refuses a row of more cells than the limit, and its episode and context."""
+    if cells > MAX_CELLS + len(LABELS):
+        raise DataError(f"the row has {cells} values; the limit is {MAX_CELLS}")
 
 
 def bracketed(shape: Sequence[int], element: bytes) -> bytes:

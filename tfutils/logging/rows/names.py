@@ -5,13 +5,14 @@ Rewards that have a name of their own are in the column `reward:NAME`.
 """
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
 from enum import Enum
 from typing import NamedTuple
 from urllib.parse import quote, unquote_to_bytes
 
 from tfutils.errors import DataError, LogFormatError
 from tfutils.logging.episode import REWARD, Episode
+from tfutils.logging.formats.interface import MAX_FEATURES
 from tfutils.specs import TensorSpec, same_but_for_ones
 
 EPISODE, CONTEXT = "episode", "context"
@@ -65,9 +66,10 @@ def reward_key(name: str) -> str:
     return REWARD if name == REWARD else marked(name, _REWARD_MARK)
 
 
-def meanings(keys: Iterable[str], specs: Mapping[str, TensorSpec]) -> list[Meaning]:
+def meanings(keys: Collection[str], specs: Mapping[str, TensorSpec]) -> list[Meaning]:
     """What each column of a file is. A spec also serves a name that differs only in letter case."""
-    keys = list(keys)
+    if len(keys) > MAX_FEATURES + len([*LABELS, Role.REWARD]):
+        raise DataError(f"there are {len(keys)} columns; the limit is {MAX_FEATURES} features")
     named = [_role_and_name(key) for key in keys]
     taken = {name for role, name in named if role not in LABELS}
     unused: dict[str, list[str]] = {}
@@ -99,6 +101,14 @@ def fitted_shape(shape: tuple[int, ...], spec: TensorSpec | None) -> tuple[int, 
     if not (same_but_for_ones(shape, spec.shape) or same_but_for_ones(shape, (spec.element_count,))):
         raise DataError(f"{spec.name!r} has shape {list(shape)}, but its spec has {list(spec.shape)}")
     return spec.shape
+
+
+def check_column_count(episode: Episode) -> None:
+    """Refuses to write what could not be read back."""
+    if not episode.specs and not episode.reward_spec:
+        raise LogFormatError("the episode has no columns")
+    if len(episode.specs) > MAX_FEATURES:
+        raise LogFormatError(f"there are {len(episode.specs)} features; the limit is {MAX_FEATURES}")
 
 
 class FixedColumns:

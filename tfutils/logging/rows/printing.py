@@ -13,6 +13,7 @@ from tfutils.jit.kernels import address_of
 from tfutils.logging.episode import Episode
 from tfutils.logging.formats.interface import MAX_LINE_BYTES
 from tfutils.logging.rows.layout import MAX_CELLS, STRING
+from tfutils.logging.rows.names import check_column_count
 from tfutils.logging.rows.print_kernel import OVERRUN, WIDEST_NUMBER, print_rows
 from tfutils.specs import TensorSpec, record_dtype
 
@@ -24,8 +25,7 @@ _RUN_HEADER = struct.Struct("5q").pack
 def printed_specs(episode: Episode, format_name: str) -> list[TensorSpec]:
     """The features, then any reward; or a refusal of what rows of text cannot hold."""
     specs = [*episode.specs, *filter(None, [episode.reward_spec])]
-    if not specs:
-        raise LogFormatError("the episode has no columns")
+    check_column_count(episode)
     if episode.reward_spec and episode.reward_spec.dtype == STRING:
         raise LogFormatError(f"{format_name} cannot hold rewards that are strings")
     if sum(spec.element_count for spec in specs) > MAX_CELLS:

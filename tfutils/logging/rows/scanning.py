@@ -4,6 +4,7 @@ A kernel reads the rows. Python looks only at those that the kernel stops at, to
 or to say what is wrong with them.
 """
 
+from collections import deque
 from collections.abc import Generator, Iterator
 from typing import NamedTuple, Protocol
 
@@ -15,11 +16,12 @@ from tfutils.logging.episode import Episode
 from tfutils.logging.rows import cell_kernels as scan
 from tfutils.logging.rows.assembly import Assembler
 from tfutils.logging.rows.blocks import Blocks, UnclosedQuoteError, line_at
-from tfutils.logging.rows.column_types import Cells, ColumnTypes
+from tfutils.logging.rows.column_types import Cells, ColumnTypes, is_value
 from tfutils.logging.rows.layout import Field, Layout, Table
 from tfutils.logging.rows.names import Role
 
 _LOOK_AHEAD_ROWS = 20
+_RECENT_LAYOUTS = 8  # kept for files that switch between a few sets of columns
 _PROBLEMS = {
     scan.NOT_A_NUMBER: "is not a plain number such as -1234.5, NaN or Infinity",
     scan.FRACTION: "is not an integer ({type})",
@@ -65,6 +67,7 @@ class RowReader:
         self._grammar, self._types, self._skips_damage = grammar, types, skips_damage
         self._assembler: Assembler | None = Assembler(grammar.decode)
         self._report = np.zeros(scan.REPORT_WORDS, np.int64)
+        self._recent: deque[tuple[Layout, Table]] = deque(maxlen=_RECENT_LAYOUTS)
         self._layout: Layout | None = None
         self._table = Table(np.empty(0, np.uint64), ())
 
@@ -127,6 +130,10 @@ class RowReader:
 
     def _adapt(self, start: int) -> int:
         """Fits the layout to the row that the kernel stopped at, and returns where to go on."""
+        for layout, table in self._recent:
+            if layout is not self._layout and not self._grammar.scan(table, start, 1, self._report):
+                self._layout, self._table = layout, table
+                return start
         row, end = self._grammar.row_at(start)
         if not row:
             return end
@@ -139,7 +146,9 @@ class RowReader:
             position, entry = self._report[[scan.PROBLEM_AT, scan.PROBLEM_ENTRY]].tolist()
             raise _cell_error(problem, fields[table.field_indices[entry]], self._grammar.cell_at(position))
         self._layout, self._table = layout, table
-        self._types.accept(fields)
+        if self._types.accept(fields):
+            self._recent.clear()
+        self._recent.appendleft((layout, table))
         return start
 
     def _rows_from(self, start: int) -> Iterator[list[Cells]]:
@@ -156,5 +165,7 @@ def _cell_error(problem: int, field: Field, cell: str) -> DataError:
     name = f"{field.spec.name!r:.80}"
     if cell in ("", "null"):
         return DataError(f"{name} is {cell or 'empty'}, and every event needs a value, if only NaN")
+    if not is_value(cell.replace(",", ".")):
+        problem = scan.NOT_A_NUMBER
     hint = "; its type was guessed, so a spec may help" if field.is_guessed else ""
     return DataError(f"{name}: {cell!r:.80} {_PROBLEMS[problem].format(type=field.spec.type_name)}{hint}")
