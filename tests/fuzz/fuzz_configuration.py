@@ -92,6 +92,6 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         FOLDER = Path(scratch)
         (FOLDER / "a.buckets").write_text("0\n1\n")
-        caps = ["-rss_limit_mb=1024", "-timeout=5", "-max_total_time=60"]
+        caps = ["-rss_limit_mb=1024", "-timeout=5", "-max_total_time=60", "-max_len=256", "-len_control=0"]
         atheris.Setup([sys.argv[0], *caps, *sys.argv[1:]], check_one)
         atheris.Fuzz()

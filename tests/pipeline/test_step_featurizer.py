@@ -195,6 +195,7 @@ def with_step(step, feature=SIZE):
         ([{"name": "size", "shape": [1]}], '"type" is missing'),
         ([{**SIZE, "output": ""}], '"output" is'),
         ([SIZE, {**SIZE, "shape": [3], "output": "b"}], "'size' is listed both as"),
+        ([{**SIZE, "shape": [1] * 32}], "the limit is 31"),
         ([SIZE, SIZE], "'size' is listed twice"),
         ([{**SIZE, "output": "x"}, {**DEPTH, "output": "x"}], "joined as 'x'"),
         (with_step("normalize"), "step 0: a step is an object"),

@@ -18,6 +18,7 @@ from tfutils.pipeline.rows import read_chunks
 from tfutils.pipeline.stacking import stack
 from tfutils.pipeline.steps import Cast, Normalize, Reshape, Step
 from tfutils.specs import TensorSpec, checked_column, record_dtype
+from tfutils.specs.tensor_spec import MAX_RANK
 
 STEP_TYPES: dict[str, type[Step]] = {
     "cast": Cast,
@@ -38,6 +39,8 @@ class Feature:
     def __init__(self, spec: TensorSpec, steps: Iterable[Step] = (), output: str | None = None) -> None:
         if not isinstance(spec, TensorSpec):
             raise SpecError(f"expected a TensorSpec, not {spec!r:.80}")
+        if len(spec.shape) >= MAX_RANK:  # the template adds the batch's
+            raise SpecError(f'"shape" has {len(spec.shape)} sizes; the limit is {MAX_RANK - 1}')
         if output is not None and not (isinstance(output, str) and output):
             raise SpecError(f'"output" is {output!r:.80}; allowed: the name of a model input')
         steps = tuple(steps)
