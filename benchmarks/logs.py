@@ -116,9 +116,8 @@ def benchmark_api(folder):
                 )
                 scale, label = 1e6 / sample.events, f"{work}, {name} x{sample.times}"
                 if peer is peers.parse_tfrecord:
-                    # The peer is at its best with its graph traced beforehand.
                     dataset = peers.parsed_dataset(*arguments)
-                    times = best_seconds(ours, partial(peers.drain, dataset), rounds=5)
+                    times = best_seconds(ours, peers.traced_drain(dataset), rounds=5)
                     report(label, times[0] * scale, times[1] * scale, "µs", TARGETS[work][index])
                     continue
                 if sample.times == 1:
@@ -132,9 +131,13 @@ def benchmark_api(folder):
                     "µs",
                     TARGETS[work][index],
                 )
+        dataset = peers.parsed_dataset(sample.tfrecord, sample.shapes)
+        ours = tfutils.as_dataset(sample.tfrecord)
+        times = best_seconds(peers.traced_drain(ours), peers.traced_drain(dataset), rounds=3)
+        report(f"as_dataset, {name} x{sample.times}", times[0] * scale, times[1] * scale, "µs")
     path = str(next((SHARED / "public" / "seqex-tfx").iterdir()))
     ours, peer = best_seconds(
-        partial(read_columns, path), partial(peers.drain, peers.parsed_tfx_dataset(path)), rounds=3
+        partial(read_columns, path), peers.traced_drain(peers.parsed_tfx_dataset(path)), rounds=3
     )
     report("TFRecord to columns, seqex-tfx, a record", ours * 1e6 / 15000, peer * 1e6 / 15000, "µs", 1)
 

@@ -42,7 +42,12 @@ def parsed_tfx_dataset(path):
 
 
 def parse_tfrecord(path, shapes):
-    drain(parsed_dataset(path, shapes))
+    traced_drain(parsed_dataset(path, shapes))()
+
+
+def traced_drain(dataset):
+    """TensorFlow at its best: its graph is traced beforehand, and it hands no tensor to Python."""
+    return tf.function(lambda: dataset.reduce(0, lambda count, _: count + 1)).get_concrete_function()
 
 
 def parse_text(path):

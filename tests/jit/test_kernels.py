@@ -76,8 +76,8 @@ def test_the_cache_spares_numba_until_a_constant_or_a_helper_changes(start, tmp_
 
 
 def test_processes_share_a_cold_cache_and_mend_a_damaged_one(start, tmp_path):
-    processes = [start(2) for _ in range(4)]
-    assert {output(process).split()[0] for process in processes} == {"42"}
-    (entry,) = (tmp_path / "cache").iterdir()
+    processes = [start(2) for _ in range(16)]
+    assert sorted(map(output, processes)) == ["42 False"] * 15 + ["42 True"]  # only one compiles
+    (entry,) = filter(os.path.isfile, (tmp_path / "cache").iterdir())
     entry.write_bytes(entry.read_bytes()[:-1])
     assert [output(start(2)) for _ in range(2)] == ["42 True", "42 False"]

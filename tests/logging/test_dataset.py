@@ -27,6 +27,18 @@ def test_specs_choose_and_shape_the_tensors(tmp_path):
     assert list(batch) == ["a"] and batch["a"].tolist() == [0, 1, 2, 3, 4]
 
 
+def test_episodes_keep_their_bounds_across_chunks(tmp_path):
+    episodes = [counting(events, start=events) for events in (1, 300_000, 2, 3, 200_000, 100_000, 4)]
+    write_log(tmp_path / "a.log", episodes)
+    assert_same(map(Episode, as_dataset(tmp_path / "a.log").as_numpy_iterator()), episodes)
+
+
+def test_strings(tmp_path):
+    write_log(tmp_path / "a.tfrecord", [Episode({"s": ["a", "é"]}), Episode({"s": [""]})])
+    elements = as_dataset(tmp_path / "a.tfrecord").as_numpy_iterator()
+    assert [element["s"].tolist() for element in elements] == [[b"a", "é".encode()], [b""]]
+
+
 def test_a_missing_feature_names_the_file(tf, tmp_path):
     write_log(tmp_path / "a.log", counting(2))
     with pytest.raises(tf.errors.OpError, match=r"a\.log: episode 0: the episode has no column 'c'"):

@@ -16,13 +16,14 @@ import numpy as np
 from google.protobuf import text_format
 from log_samples import ADVICE, assert_same, counting, ten_types
 
-from tfutils import Episode, TFUtilsError, read_log, write_log
+from tfutils import Episode, TensorSpec, TFUtilsError, read_log, write_log
 from tfutils.jit.kernels import address_of
 from tfutils.logging.example import decoder, encoder, entries, text_parser, text_printer
 from tfutils.logging.example.wire import delimited
 from tfutils.logging.formats import tfrecord, training_log
 from tfutils.logging.formats.training_log_header import Header
 
+_OTHER_TYPES = {"a": TensorSpec("a", "int8_t", ()), "b": TensorSpec("b", "double", (2,))}
 _mprotect = ctypes.CDLL(None).mprotect
 _mprotect.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
 
@@ -95,7 +96,10 @@ def check_message(data, example_class):
 def check_text(data, example_class):
     """Where both parsers accept a text, they agree."""
     try:
-        message = bytes(text_parser.TextParser().parse(guarded(data)).message)
+        parsed = text_parser.TextParser().parse(guarded(data))
+        message, doubles = bytes(parsed.message), np.frombuffer(guarded(parsed.doubles.tobytes()))
+        with contextlib.suppress(TFUtilsError):
+            decoder.Decoder(_OTHER_TYPES).decode(guarded(message), doubles=doubles)
         decoder.Decoder({}).decode(message)
     except TFUtilsError:
         return

@@ -3,7 +3,6 @@
 import argparse
 import contextlib
 import os
-import signal
 import sys
 from collections.abc import Callable, Iterator
 
@@ -46,7 +45,6 @@ def run(arguments: argparse.Namespace) -> int:
         print(f"tfutils convert: skipped: {error}", file=sys.stderr)
 
     with (
-        _termination_as_exit(),
         _progress_bar(files) as progress,
         LogWriter(arguments.output, arguments.format, atomic=True) as writer,
     ):
@@ -62,17 +60,6 @@ def run(arguments: argparse.Namespace) -> int:
     damage = f"; skipped {skipped} damaged part(s)" if skipped else ""
     print(f"converted {writer.events} event(s) in {writer.episodes} episode(s){damage}", file=sys.stderr)
     return 0
-
-
-@contextlib.contextmanager
-def _termination_as_exit() -> Iterator[None]:
-    """So that `kill`, `timeout` and a closed terminal leave no partial file either."""
-    with contextlib.ExitStack() as stack:
-        for number in (signal.SIGTERM, signal.SIGHUP):
-            if signal.getsignal(number) == signal.SIG_DFL:  # nohup's choice stands
-                signal.signal(number, lambda number, frame: sys.exit(128 + number))
-                stack.callback(signal.signal, number, signal.SIG_DFL)
-        yield
 
 
 @contextlib.contextmanager

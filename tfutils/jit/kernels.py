@@ -60,12 +60,15 @@ class Kernel:
         files = [Path(__file__).with_name("kernel_compiler.py"), *map(Path, sorted(paths))]
         sources = [file.read_bytes() for file in files]
         key = cache.cache_key(["kernel", self.function.__qualname__, target.identity, *constants, *sources])
-        code = cache.load(key)
+        code: bytes | memoryview | None = cache.load(key)
         if code is None:
-            from tfutils.jit.kernel_compiler import kernel_ir
+            with cache.building(key):
+                code = cache.load(key)
+                if code is None:
+                    from tfutils.jit.kernel_compiler import kernel_ir
 
-            code = memoryview(machine.compile_object(kernel_ir(self.function), target))
-            cache.store(key, bytes(code))
+                    code = machine.compile_object(kernel_ir(self.function), target)
+                    cache.store(key, code)
         loaded = machine.LoadedObject(bytes(code))
         parameters = [ctypes.c_void_p] * self.function.__code__.co_argcount
         native: Any = ctypes.CFUNCTYPE(ctypes.c_int64, *parameters)(loaded.address(ENTRY_NAME))
