@@ -2,9 +2,9 @@
 
     python benchmarks/rows.py [jsonl csv parquet statistics commands]
 
-Each line shows the fastest peer that does the same work: between a file and episodes of NumPy columns, with no
-specs given. "Table only" is pyarrow between a file and one Arrow table, with no episodes and no NumPy. pyarrow
-may use every core; our text formats use one.
+Each line shows the fastest peer that does the same work: between a new file and episodes of NumPy columns,
+with no specs given. "Table only" is pyarrow between a file and one Arrow table, with no episodes and no
+NumPy. pyarrow may use every core; our text formats use one.
 """
 
 import subprocess
@@ -46,6 +46,12 @@ def race(
         report(label, our_time, time, "µs")
 
 
+def anew(path: Path) -> Path:
+    """We sync a file that replaces another, and the peers do not."""
+    path.unlink(missing_ok=True)
+    return path
+
+
 def split(columns: Columns) -> list[tuple[str, Columns]]:
     numbers, contexts = columns.pop("episode"), columns.pop("context")
     bounds = [0, *(np.flatnonzero(np.diff(numbers.ravel())) + 1).tolist(), len(numbers)]
@@ -83,7 +89,7 @@ def jsonl(label: str, episodes: list[Episode], folder: Path) -> None:
     ours, theirs = folder / "ours.jsonl", folder / "theirs.jsonl"
 
     def write_with_orjson() -> None:
-        with theirs.open("wb") as file:
+        with anew(theirs).open("wb") as file:
             for index, episode in enumerate(episodes):
                 keys, labels = ["episode", "context", *episode], (index, episode.context)
                 columns = [episode[name] for name in episode]
@@ -97,7 +103,12 @@ def jsonl(label: str, episodes: list[Episode], folder: Path) -> None:
             rows = [orjson.loads(line) for line in file]
         return split({name: np.array([row[name] for row in rows]) for name in rows[0]})
 
-    race(f"write jsonl, {label}", episodes, lambda: write_log(ours, episodes), {"orjson": write_with_orjson})
+    race(
+        f"write jsonl, {label}",
+        episodes,
+        lambda: write_log(anew(ours), episodes),
+        {"orjson": write_with_orjson},
+    )
     # pyarrow cannot read a NaN from valid JSON, so both sides read a file that has zeros in their place.
     finite = [
         item.replace(columns={name: np.nan_to_num(item[name], posinf=0) for name in item})
@@ -114,13 +125,14 @@ def through_pyarrow(format: str, label: str, episodes: list[Episode], folder: Pa
     is_csv = format == "csv"
     write, read = (pyarrow.csv.write_csv, pyarrow.csv.read_csv) if is_csv else (pq.write_table, pq.read_table)
     build = partial(table_of, episodes, as_lists=not is_csv)
-    peers = {"pyarrow": lambda: write(build(), theirs)}
+    peers = {"pyarrow": lambda: write(build(), anew(theirs))}
+    table = build()
     race(
         f"write {format}, {label}",
         episodes,
-        partial(write_log, ours, episodes),
+        lambda: write_log(anew(ours), episodes),
         peers,
-        partial(write, build(), theirs),
+        lambda: write(table, anew(theirs)),
     )
     peers = {"pyarrow": lambda: episodes_of(read(ours))}
     if is_csv:

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 from log_samples import counting
@@ -77,3 +79,14 @@ def test_a_real_log_from_a_pipe(cli, shared):
     )
     assert b"Episode 506 " in done.stdout
     assert done.stdout.endswith(b"The log has 507 episode(s).\n")
+
+
+def test_the_examples_in_the_docs(root, capsys, monkeypatch):
+    monkeypatch.chdir(root)
+    monkeypatch.setenv("COLUMNS", "100")
+    page = (root / "docs" / "show-and-stats.md").read_text()
+    examples = re.findall(r"\$ tfutils (.*?)\n(.*?)```", page, re.DOTALL)
+    assert len(examples) == 2
+    for command, output in examples:
+        assert main(command.split()) == 0
+        assert capsys.readouterr().out == output

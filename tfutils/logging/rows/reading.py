@@ -5,6 +5,7 @@ column of 0s, the file is read again.
 """
 
 import itertools
+import sys
 from collections.abc import Callable, Iterator
 from typing import BinaryIO
 
@@ -14,8 +15,8 @@ from tfutils.logging.rows import blocks
 from tfutils.logging.rows.column_types import ColumnTypes
 from tfutils.logging.rows.scanning import Damage, Grammar, RowReader
 
-HELD_BYTES = 1 << 25
-_EPISODE_BYTES = 400  # what holding one costs beyond its values
+HELD_BYTES = 1 << 26
+_ITEM_BYTES = 400  # what holding an episode costs beyond its values
 
 
 def read_rows(source: Source, new_grammar: Callable[[], Grammar]) -> Iterator[Episode]:
@@ -35,17 +36,30 @@ def _with_settled_types(source: Source, new_grammar: Callable[[], Grammar]) -> I
     chunks = _chunks(source.file)
     chunks, again = (chunks, _chunks_at(source.path)) if source.path else itertools.tee(chunks)
     reader = reader_of(chunks)
-    rest, held = reader.read(), []
+    rest, held, held_bytes = reader.read(), [], 0
     for item in rest:
         held.append(item)
-        if reader.offset + _EPISODE_BYTES * len(held) > (
-            HELD_BYTES if types.can_widen else blocks.BLOCK_BYTES
-        ):
-            if source.path and types.can_widen and not reader.is_at_end:
+        held_bytes += _size(item)
+        if not types.can_widen and reader.offset > blocks.BLOCK_BYTES:
+            break
+        if held_bytes + (0 if source.path else reader.offset) > HELD_BYTES:  # a pipe's text is kept too
+            if source.path and not reader.is_at_end:
                 reader_of(_chunks_at(source.path)).learn_types()
             break
     types.settle()
     return reader_of(again).read() if types.have_widened else itertools.chain(iter(held), rest)
+
+
+def _size(item: Episode | Damage) -> int:
+    if isinstance(item, Damage):
+        return _ITEM_BYTES
+    dtype = item.record_dtype
+    size = _ITEM_BYTES + len(item) * dtype.itemsize + (0 if item.rewards is None else item.rewards.nbytes)
+    if dtype.hasobject:
+        size += sum(
+            sum(map(sys.getsizeof, column.flat)) for column in item.values() if column.dtype.hasobject
+        )
+    return size
 
 
 def _chunks(file: BinaryIO) -> Iterator[bytes]:
