@@ -1,10 +1,12 @@
 """Evaluators in threads, forks and workers, and by the thousand."""
 
+import ctypes
 import gc
 import multiprocessing
 import os
 import pickle
 import shutil
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -116,20 +118,36 @@ def test_a_pickle_refuses_a_model_that_has_changed(root, tmp_path):
 
 @pytest.mark.parametrize(("engine", "count"), [("native", 10_000), ("tensorflow", 150)])
 def test_creating_and_closing_leaks_nothing(root, require, engine, count):
-    require(Path("/proc/self").exists(), "needs /proc")
+    libc = ctypes.CDLL(None)
+    require(hasattr(libc, "mallinfo2"), "needs glibc")
+    libc.mallinfo2.restype = type(
+        "Heap", (ctypes.Structure,), {"_fields_": [("words", ctypes.c_size_t * 10)]}
+    )
 
     def usage_after(rounds):
         for _ in range(rounds):
             with ModelEvaluator(root / "testdata/policy", engine=engine) as model:
                 model.evaluate()
         gc.collect()
-        resident = int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
-        return np.array([resident, len(os.listdir("/proc/self/fd")), len(os.listdir("/proc/self/task"))])
+        heap = libc.mallinfo2().words
+        spans = [
+            line.split()[0].split("-")
+            for line in Path("/proc/self/maps").read_text().splitlines()
+            if "xp " in line
+        ]
+        return {
+            "heap bytes": heap[4] + heap[7],
+            "Python objects": sys.getallocatedblocks(),
+            "code bytes": sum(int(end, 16) - int(start, 16) for start, end in spans),
+            "files": len(os.listdir("/proc/self/fd")),
+            "threads": len(os.listdir("/proc/self/task")),
+        }
 
-    before = usage_after(count // 5)
-    grown_bytes, *others = usage_after(count) - before
-    assert grown_bytes < 4_000_000
-    assert max(others) <= 0
+    before, after = usage_after(100), usage_after(count)
+    slack = {"heap bytes": 300_000, "Python objects": 500}  # libraries have bounded caches
+    assert not {
+        key: after[key] - before[key] for key in after if after[key] - before[key] > slack.get(key, 0)
+    }
 
 
 def test_results_are_freed(root):

@@ -5,11 +5,13 @@ A subcommand's module has `add_arguments(parser)` and `run(arguments) -> exit st
 """
 
 import argparse
+import contextlib
 import os
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from importlib import import_module
+from types import ModuleType
 
 from tfutils.errors import TFUtilsError
 
@@ -24,6 +26,8 @@ COMMANDS = {
     "collect": "compile a corpus and write training data",
     "compare": "compare policies with the plain build of a corpus",
 }
+# These start other programs, which get our environment, and they see to signals themselves.
+_HOSTS = {"run", "collect", "compare"}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -37,12 +41,13 @@ def main(argv: Sequence[str] | None = None) -> int:
             name, help=summary, description=f"{summary[0].upper()}{summary[1:]}."
         )
         if words[:1] == [name]:
-            command = import_module(f"tfutils.cli.{name}")
+            command = _import_command(name)
             command.add_arguments(subparser)
             words = getattr(command, "prepare", list)(words)
     arguments = parser.parse_args(words)
     try:
-        status: int = command.run(arguments)
+        with contextlib.nullcontext() if arguments.subcommand in _HOSTS else _termination_as_exit():
+            status: int = command.run(arguments)
         sys.stdout.flush()
     except BrokenPipeError:
         # The reader left, as `head` does. Python would complain again when it flushes at exit.
@@ -54,3 +59,22 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     return status
+
+
+def _import_command(name: str) -> ModuleType:
+    if name not in _HOSTS:
+        os.environ.setdefault(
+            "OPENBLAS_NUM_THREADS", "1"
+        )  # we use no BLAS, and its threads slow NumPy's import
+    return import_module(f"tfutils.cli.{name}")
+
+
+@contextlib.contextmanager
+def _termination_as_exit() -> Iterator[None]:
+    """So that `kill`, `timeout` and a closed terminal leave no partial file."""
+    with contextlib.ExitStack() as stack:
+        for number in (signal.SIGTERM, signal.SIGHUP):
+            if signal.getsignal(number) == signal.SIG_DFL:  # nohup's choice stands
+                signal.signal(number, lambda number, frame: sys.exit(128 + number))
+                stack.callback(signal.signal, number, signal.SIG_DFL)
+        yield

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
 from types import TracebackType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,9 +16,12 @@ from tfutils.model.engine import Health
 from tfutils.model.engine_choice import ENGINES, choose_engine
 from tfutils.model.folder import content_digest, model_folder
 from tfutils.model.inputs import Inputs
-from tfutils.model.request import Request, Specs, as_logged_specs
+from tfutils.model.request import Request, Specs, as_featurizer, as_logged_specs
 from tfutils.model.result import Result
 from tfutils.specs import LoggedFeatureSpec
+
+if TYPE_CHECKING:
+    from tfutils.pipeline import Featurizer
 
 
 class ModelEvaluator:
@@ -34,7 +37,7 @@ class ModelEvaluator:
         signature: str | None = None,
         engine: str = "auto",
         seed: int | None = None,
-        featurizer: Any = None,
+        featurizer: "Featurizer | None" = None,
     ) -> None:
         if engine not in ENGINES:
             raise SpecError(f"engine is {engine!r}; allowed: {', '.join(ENGINES)}")
@@ -44,7 +47,7 @@ class ModelEvaluator:
             as_logged_specs(output_specs, "output_specs"),
             tags if tags is None or isinstance(tags, str) else tuple(sorted(tags)),
             signature,
-            featurizer,
+            as_featurizer(featurizer),
         )
         self._open(request, engine, _checked_seed(seed), content_digest(request.folder))
 

@@ -73,7 +73,7 @@ def serve() -> None:
     requests, answers = sys.stdin.buffer, open(os.dup(1), "wb")  # noqa: SIM115
     os.dup2(2, 1)  # whatever a featurizer prints must not mix with the answers
     function = pickle.load(requests)
-    while requests.peek(1):  # type: ignore[attr-defined]
+    while requests.peek(1):  # type: ignore[union-attr]
         try:
             outcome = None, function(*pickle.load(requests))
         except TFUtilsError as error:

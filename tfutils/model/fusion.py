@@ -29,10 +29,11 @@ def fuse(description: ModelDescription, featurizer: Any, template: Any) -> bytes
         spec.shape[:1] == (1,) for spec in specs.values()
     )
     produced: list[TensorInfo] = []
+    # AutoGraph is slow, and only a user's own stage may have Python's `if` or `for` on tensors.
+    process = featurizer.process_batch if featurizer.cache_key() else tf.function(featurizer.process_batch)
 
     def stage(*tensors: Any) -> list[Any]:
         batch = dict(zip(specs, tensors, strict=True))
-        process = getattr(featurizer, "process_batch", lambda unchanged: unchanged)
         results = process(tensors[0] if isinstance(template, TensorSpec) else dict(batch))
         if not isinstance(results, Mapping):
             if len(features) != 1:
@@ -60,7 +61,7 @@ def fuse(description: ModelDescription, featurizer: Any, template: Any) -> bytes
 
 def _trace(stage: Any, arguments: list[Any]) -> Any:
     try:
-        traced = tf.function(stage).get_concrete_function(*arguments)
+        traced = tf.function(stage, autograph=False).get_concrete_function(*arguments)
     except TFUtilsError:
         raise
     except Exception as error:

@@ -51,7 +51,7 @@ def cache_key(request: Request, model_digest: str, featurizer: str | bytes) -> s
 
 def declared_featurizer_key(request: Request) -> str | None:
     """What tells this featurizer from others without tracing it; None if only a trace can."""
-    if request.template is None:
+    if request.featurizer is None or request.template is None:
         return ""
     # A subclass that replaces process_batch is not described by the key that it inherits.
     owner = next(

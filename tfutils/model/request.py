@@ -3,10 +3,13 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tfutils.errors import SpecError
 from tfutils.specs import LoggedFeatureSpec, TensorSpec
+
+if TYPE_CHECKING:
+    from tfutils.pipeline import Featurizer
 
 Specs = Iterable[TensorSpec | LoggedFeatureSpec]
 
@@ -18,7 +21,7 @@ class Request:
     output_specs: tuple[LoggedFeatureSpec, ...] | None
     tags: str | tuple[str, ...] | None
     signature: str | None
-    featurizer: Any
+    featurizer: "Featurizer | None"
 
     def options(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "folder"}
@@ -26,8 +29,19 @@ class Request:
     @property
     def template(self) -> Any:
         """The inputs of the featurizer's numerical stage for one event; None if it has no such stage."""
-        batch_template = getattr(self.featurizer, "batch_template", None)
-        return batch_template(1) if batch_template else None
+        return None if self.featurizer is None else self.featurizer.batch_template(1)
+
+
+def as_featurizer(featurizer: object) -> "Featurizer | None":
+    if featurizer is None:
+        return None
+    from tfutils.pipeline import Featurizer
+
+    if not isinstance(featurizer, Featurizer):
+        raise SpecError(
+            f"featurizer is a tfutils.pipeline.Featurizer (load_featurizer reads one), not {featurizer!r:.80}"
+        )
+    return featurizer
 
 
 def as_logged_specs(specs: Specs | None, argument: str) -> tuple[LoggedFeatureSpec, ...] | None:

@@ -28,7 +28,7 @@ FAULT_LIMIT = 1 << 20
 class Slot(IntEnum):
     """The words of the state that `evaluate` is bound to. Each output's dtype follows them."""
 
-    HALTED = 0
+    STATUS = 0  # once it is not 0, nothing is evaluated
     NEXT_KEY = 1
     CONSTANTS = 2
     INPUTS = 3

@@ -37,10 +37,9 @@ def emit_evaluate(module: Any, kernel: Kernel, outputs: Record, *, release_gil: 
 
     def fault_unless_zero(status: Value) -> None:
         with code.if_then(code.icmp_signed("!=", status, status.type(0)), likely=False):
-            number = code.external("PyLong_FromLongLong", POINTER, code.sext(status, I64))
-            answer = code.external("PyObject_CallOneArg", POINTER, slot(Slot.ON_FAULT), number)
-            code.external("Py_DecRef", VOID, number)
-            code.ret(answer)
+            # The callback reads the status from its slot, which spares building arguments.
+            code.write(code.past(state, Slot.STATUS, WORD), code.sext(status, I64))
+            code.ret(code.external("PyObject_CallObject", POINTER, slot(Slot.ON_FAULT), _NULL))
 
     def allocated(made: Value, owner: Value = _NULL) -> Value:
         with code.if_then(code.icmp_unsigned("==", made, _NULL), likely=False):
@@ -48,7 +47,7 @@ def emit_evaluate(module: Any, kernel: Kernel, outputs: Record, *, release_gil: 
             code.ret(_NULL)
         return made
 
-    fault_unless_zero(slot(Slot.HALTED, I64))
+    fault_unless_zero(slot(Slot.STATUS, I64))
     scratch, key = slot(Slot.WORKSPACE), slot(Slot.NEXT_KEY, I64)
     results = code.past(scratch, kernel.scratch_bytes)
     code.write(scratch, key)

@@ -80,15 +80,12 @@ class Machine:
         ]
         self._words = words = np.zeros(Slot.DTYPES + len(outputs), np.uint64)
 
-        def halt(status: int, event: int | None = None) -> NoReturn:
-            words[Slot.HALTED] = 1
-            on_fault(status, event)
-
-        self._halt = halt
+        self._on_fault = on_fault
         workspace = _aligned_zeros(program.event_workspace_bytes)
         self._addresses = program.constants.ctypes.data, workspace.ctypes.data
         words[[Slot.CONSTANTS, Slot.WORKSPACE, Slot.INPUTS]] = *self._addresses, inputs.ctypes.data
-        objects = {Slot.ON_FAULT: halt, Slot.ARRAY_TYPE: np.ndarray, Slot.NAMES: names}
+        objects = {Slot.ARRAY_TYPE: np.ndarray, Slot.NAMES: names}
+        objects[Slot.ON_FAULT] = lambda: on_fault(int(words[Slot.STATUS]), None)
         objects[Slot.RESULT_TYPE] = result_slots[0].__objclass__
         words[list(objects)] = [id(each) for each in objects.values()]
         words[Slot.DTYPES :] = [id(dtype) for dtype, _ in outputs]
@@ -109,7 +106,7 @@ class Machine:
 
     def stop(self) -> None:
         """From now on `evaluate` only calls `on_fault`."""
-        self._words[Slot.HALTED] = 1
+        self._words[Slot.STATUS] = 1
 
     def evaluate_rows(self, columns: Sequence[NDArray[Any]], count: int) -> list[NDArray[Any]]:
         """`columns` are the program's, each with `count` events of the right type and size."""
@@ -130,7 +127,8 @@ class Machine:
         else:
             fault = program.run_rows(*self._addresses, arrays, 0, count, key)
         if fault:
-            self._halt(fault % FAULT_LIMIT, fault // FAULT_LIMIT)
+            self.stop()
+            self._on_fault(fault % FAULT_LIMIT, fault // FAULT_LIMIT)
         return results
 
     def _in_parallel(self, run: Any, workspace_bytes: int, arrays: object, count: int, key: int) -> int:

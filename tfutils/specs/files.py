@@ -10,10 +10,14 @@ from tfutils.specs.tensor_spec import LoggedFeatureSpec, TensorSpec, parse_json
 OUTPUT_SPEC_FILE = "output_spec.json"
 
 
-def read_json(path: str | os.PathLike[str]) -> Any:
+def read_json(path: str | os.PathLike[str], max_bytes: int = 64 << 20) -> Any:
     """A configuration file's content; a `SpecError` names the file."""
     try:
-        return parse_json(Path(path).read_bytes())
+        with open(path, "rb") as file:
+            content = file.read(max_bytes + 1)
+        if len(content) > max_bytes:
+            raise SpecError(f"it is larger than the limit of {max_bytes >> 20} MiB")
+        return parse_json(content)
     except OSError as error:
         raise SpecError(f"{path}: {error.strerror}") from None
     except SpecError as error:

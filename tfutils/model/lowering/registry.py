@@ -58,7 +58,8 @@ class Op:
         return str(self.operation.type)
 
     def output_dtype(self, port: int = 0) -> np.dtype[Any]:
-        return np.dtype(self.operation.outputs[port].dtype.as_numpy_dtype)
+        scalar_type: type[np.generic] = self.operation.outputs[port].dtype.as_numpy_dtype
+        return np.dtype(scalar_type)
 
     def call(self, attribute: str, arguments: Sequence[Node]) -> list[Node]:
         """Lowers the function that this attribute names."""
