@@ -20,7 +20,7 @@ def best_seconds(*rivals: Callable[[], object], rounds: int = 7) -> list[float]:
 
 def report(work: str, ours: float, peer: float, unit: str, target: float | None = None) -> None:
     verdict = (
-        "" if target is None else f"  (target {target:g}x: {'met' if peer / ours >= target else 'MISSED'})"
+        "" if target is None else f"  (target {target:.3g}x: {'met' if peer / ours >= target else 'MISSED'})"
     )
     print(
         f"{work:<56} {ours:10.3f} {unit:<3} peer {peer:10.3f} {unit:<3} {peer / ours:7.2f}x{verdict}",
