@@ -120,7 +120,9 @@ def _transcode(text: int, size: int, wire: int, doubles: int, result: int) -> in
             else:
                 string_end, after = parse_string(at, end, store8(out, FIRST) + 1)
                 out = _close(out + 2, string_end)
-            if after:
+            if after and in_list and starts_with(after, end, ", "):
+                at = after + 2
+            elif after:
                 at, wants_value, after_value = after, 0, 1
             else:
                 problem = _STRING + content - STRING

@@ -87,6 +87,8 @@ def parse_int64(at: int, end: int) -> tuple[int, int]:
 @helper
 def parse_float(at: int, end: int) -> tuple[int, int]:
     """Gives a double's bits."""
+    if starts_with(at, end, "0.000000e+00,"):  # most of a real log
+        return 0, at + 12
     sign = 0
     if peek(at, end) == MINUS:
         sign, at = SIGN, skip_space(at + 1, end)
