@@ -90,3 +90,5 @@ def test_the_examples_in_the_docs(root, capsys, monkeypatch):
     for command, output in examples:
         assert main(command.split()) == 0
         assert capsys.readouterr().out == output
+    exec(re.search("```python(.*?)```", page, re.DOTALL)[1])
+    assert capsys.readouterr().out.startswith("6 2.66")

@@ -1,6 +1,6 @@
 """Fuzzes the readers of JSON Lines, CSV, Parquet and spec files with atheris, under caps on memory and time.
 
-    python tests/fuzz/fuzz_rows.py jsonl|csv|parquet|specs [-max_total_time=600 and libFuzzer's other options]
+    python tests/fuzz/fuzz_rows.py jsonl|csv|kernels|parquet|specs [libFuzzer's options]
 
 A folder among the options keeps the corpus between runs. What is checked is in tests/support/row_fuzzing.py.
 """
@@ -37,8 +37,9 @@ def main(folder):
         import row_fuzzing
 
         seeds = row_fuzzing.seeds(folder)[name]
-        for seed in seeds:
-            row_fuzzing.TARGETS[name](seed)  # imports and compiles before the clock starts
+        with row_fuzzing.guarded_kernels():
+            for seed in seeds:
+                row_fuzzing.TARGETS[name](seed)  # imports and compiles before the clock starts
     corpus = Path(folder) / "corpus"
     corpus.mkdir()
     for index, seed in enumerate(seeds):

@@ -6,6 +6,7 @@ buffers border on a page that cannot be touched, so a stray access kills the pro
 
 import contextlib
 import csv
+import functools
 import io
 import json
 import re
@@ -22,6 +23,8 @@ from tfutils import Episode, LogWriter, TensorSpec, TFUtilsError, load_specs, re
 from tfutils.logging.formats import csv as csv_format
 from tfutils.logging.formats import jsonl as jsonl_format
 from tfutils.logging.rows import blocks, layout, printing
+from tfutils.logging.rows.cell_kernels import NEXT_ROW, REPORT_WORDS, ROWS
+from tfutils.logging.rows.column_types import ColumnTypes
 
 SPECS = [
     TensorSpec("i", "int8_t", (1,)),
@@ -100,16 +103,17 @@ def _check_values(episodes, rows):
         for name in row.keys() & set(episode) - {"episode", "context", "reward"}:
             if episode[name].dtype != object and ":" not in name:
                 for value, text in zip(episode[name][index].flat, row[name], strict=True):
-                    _check_number(value, re.sub("true", "1", text.lower()).replace("false", "0"))
+                    _check_number(value, text)
 
 
 def _check_number(value, text):
+    text = text.lower().replace("true", "1").replace("false", "0")
     if value.dtype.kind == "f":
         assert repr(value) == repr(value.dtype.type(float(text))), text
+    elif re.fullmatch(r"\s*[-+]?\d+(\.0*)?\s*", text):
+        assert int(value) == Decimal(text), text
     else:
-        assert int(value) == (Decimal(text) if re.fullmatch(r"\s*[-+]?\d+\s*", text) else float(text)) or (
-            int(value) == Decimal(text)
-        ), text
+        assert int(value) == float(text), text
 
 
 def _flat(value):
@@ -136,6 +140,41 @@ def check_csv(data, specs):
             rows = [row for row in rows if any(cell.strip(" ") for cell in row)]
             if list(episodes[0]) == names:
                 _check_values(episodes, [{a: [b] for a, b in zip(names, row, strict=False)} for row in rows])
+
+
+_NUMBERS_ROW = {
+    csv_format: b"i,u,f[0],f[1],n,x,s\n-128,18446744073709551615,1e-45,nan,3,0.5,a\n",
+    jsonl_format: b'{"i":-128,"u":18446744073709551615,"f":[1e-45,"NaN"],"n":3,"x":0.5,"s":"a"}\n',
+}
+
+
+@functools.cache
+def _kernel_for(module):
+    grammar, types = module._Grammar(), ColumnTypes({spec.name: spec for spec in SPECS})
+    start = grammar.begin(_NUMBERS_ROW[module], False)
+    row, _ = grammar.row_at(start)
+    fields = types.fields(row, iter(()))
+    columns = layout.Layout(fields, types.feature_order(fields))
+    return grammar, columns, grammar.table(columns, row, start), np.zeros(REPORT_WORDS, np.int64)
+
+
+def check_kernels(data):
+    """The kernels alone, which is many times faster: they stay in bounds, and read Python's numbers."""
+    module, text = jsonl_format if data.startswith(b"{") else csv_format, data + b"\n"
+    grammar, columns, table, report = _kernel_for(module)
+    grammar.begin(text, False)
+    problem = grammar.scan(table, 0, columns.room, report)
+    assert report[NEXT_ROW] < len(text) if problem else report[NEXT_ROW] <= len(text)
+    if report[ROWS] and (match := re.match(rb'(\{"i":|(?=[-+.\w]))([^\r\n]*?),"?[sa]', data)):
+        cells = re.sub(r'"\w" *:|["\[\]]', "", match[2].decode("latin-1")).split(",")
+        record = np.ndarray((), columns.record_dtype, columns.records[0])
+        values = [value for name in "iufnx" for value in record[name].flat]
+        if len(cells) == len(values) and re.findall(rb'"(\w)"\s*:', match[2]) in (
+            [],
+            [b"u", b"f", b"n", b"x"],
+        ):
+            for value, cell in zip(values, cells, strict=True):
+                _check_number(value, cell)
 
 
 def check_parquet(data):
@@ -174,6 +213,7 @@ def seeds(folder):
             "\ta\tb\n0\t1\t2.5\n".encode("utf-16"),
             *(written(episodes, "csv") for episodes in (small, strings, [ten_types()])),
         ],
+        "kernels": [row.splitlines(True)[-1] * 2 for row in _NUMBERS_ROW.values()],
         "parquet": [stream, written(small, "parquet"), written(strings, "parquet")],
         "specs": [
             json.dumps(item).encode() for item in (spec, [spec, {"logging_name": "b", "tensor_spec": spec}])
@@ -184,6 +224,7 @@ def seeds(folder):
 TARGETS = {
     "jsonl": lambda data: [check_json_lines(data, specs) for specs in (None, SPECS)],
     "csv": lambda data: [check_csv(data, specs) for specs in (None, SPECS)],
+    "kernels": check_kernels,
     "parquet": check_parquet,
     "specs": check_specs,
 }

@@ -137,7 +137,7 @@ def test_the_widest_row(format):
     assert_round_trip([Episode({"x": np.arange(2**19).reshape(2, -1)})], format)
 
 
-def test_json_lines_is_strict_json_with_shortest_floats():
+def test_json_lines_is_strict_json():
     values = np.frombuffer(np.random.default_rng(0).bytes(80_000))
     lines = written([Episode({"x": values})], "jsonl").splitlines()
     parsed = [json.loads(line, parse_constant=pytest.fail)["x"] for line in lines]
