@@ -14,6 +14,7 @@ from tfutils.specs import read_json
 _DATABASE = "compile_commands.json"
 _DESCRIPTION = "corpus_description.json"
 _DEFAULT_COMPILER = "clang"
+_MAX_CORPUS_BYTES = 1 << 30
 
 
 class Module(NamedTuple):
@@ -61,7 +62,7 @@ def _read(path: Path, program: list[str]) -> Iterable[Module]:
         return [Module("", source, Command([*program, source], os.getcwd()))]
     if path.suffix.lower() in (".h", ".hpp", ".s", ".o", ".a"):
         raise SpecError(f"{path} is not a file that the optimiser compiles")
-    content = read_json(path)
+    content = read_json(path, _MAX_CORPUS_BYTES)
     try:
         return parse_corpus(content, Path(source).parent, program)
     except SpecError as error:
