@@ -52,6 +52,15 @@ def test_a_kernel_sees_buffers_as_addresses():
     assert swap_after_tag(b"tagab", 2, out) == swap_after_tag(b"", 0, bytearray()) == -1
 
 
+@kernel
+def wraps(value):
+    return (value + 1 < value) + 2 * (value - 1 > value) + 4 * (value > 0 > value * 2)
+
+
+def test_integers_wrap_around():
+    assert [wraps(value) for value in (5, 2**63 - 1, -(2**63))] == [0, 5, 2]
+
+
 @pytest.fixture
 def start(root, tmp_path):
     (tmp_path / "main.py").write_text(MODULE)

@@ -68,6 +68,8 @@ def test_a_folder_holds_only_the_last_log_and_other_peoples_files(tmp_path, atom
 def test_misuse_is_named(tmp_path):
     with pytest.raises(LogFormatError, match="does not tell the format"):
         LogWriter(tmp_path / "a.bin")
+    with pytest.raises(LogFormatError, match="compressed already"):
+        LogWriter(tmp_path / "a.parquet.gz")
     with pytest.raises(TFUtilsError, match=r"No such file.*absent/a\.log"):
         write_log(tmp_path / "absent/a.log", [])
     with LogWriter(tmp_path / "a.log") as writer, pytest.raises(TFUtilsError, match="expected an Episode"):

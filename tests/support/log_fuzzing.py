@@ -106,7 +106,8 @@ def check_text(data, example_class):
     ours = _values(example_class.FromString(message))
     try:
         theirs = text_format.Parse(data, example_class())
-    except (text_format.ParseError, UnicodeError):
+    except (text_format.ParseError, UnicodeError) as error:
+        assert "out of range" not in str(error)
         return
     if b"\\" not in data:  # Python's parser has escapes of its own; C++'s is the judge of those
         assert ours == _values(theirs)
@@ -165,7 +166,7 @@ def as_struct(messages):
 ODD_TEXT = rb"""# context: "f"
 context < feature { key: 'c' value { bytes_list { value: ["\x41\101\u00e9\U0001F600\n", 'a' "b"] } } }; >
 feature_lists: { feature_list: [{ value {
-feature [{ int64_list { value: -0x1F, value: [017, 9] } }, {}] } key: "r" },
+feature [{ int64_list { value: -0x1F, value: [017, 9, 9223372036854775807] } }, {}] } key: "r" },
 { key: "x" value { feature { float_list {
 value: [1.5f, -inf, NaN, .5e-3, 1.00000000000000000000000001] } } } }] }
 """

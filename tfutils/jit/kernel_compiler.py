@@ -8,7 +8,7 @@ from typing import Any
 import llvmlite.binding as llvm
 import numba
 from llvmlite import ir
-from numba.core import cgutils, types
+from numba.core import cgutils, compiler, compiler_machinery, lowering, typed_passes, types
 from numba.extending import intrinsic
 
 from tfutils.jit.kernels import ENTRY_NAME, globals_used
@@ -59,6 +59,33 @@ class Emitter:
         )
 
 
+class _WrappingLower(lowering.Lower):  # type: ignore[misc]
+    """Numba tells LLVM that signed integers never overflow, and LLVM would delete the tests for it."""
+
+    def post_lower(self) -> None:
+        for block in self.function.blocks:
+            for instruction in block.instructions:
+                instruction.flags = [flag for flag in instruction.flags if flag != "nsw"]
+        super().post_lower()
+
+
+@compiler_machinery.register_pass(mutates_CFG=True, analysis_only=False)
+class _WrappingLowering(typed_passes.NativeLowering):  # type: ignore[misc]
+    _name = "tfutils_wrapping_lowering"
+    lowering_class = _WrappingLower
+
+
+class _Compiler(compiler.CompilerBase):  # type: ignore[misc]
+    def define_pipelines(self) -> list[Any]:
+        pipeline = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
+        pipeline.passes = [
+            (_WrappingLowering if step is typed_passes.NativeLowering else step, description)
+            for step, description in pipeline.passes
+        ]
+        pipeline.finalize()
+        return [pipeline]
+
+
 def kernel_ir(function: FunctionType) -> str:
     """A module whose one visible function is the kernel, callable from C."""
     compiled = _compiled(function)
@@ -95,7 +122,9 @@ def _compiled(function: FunctionType) -> Any:
             namespace[name] = _intrinsic(value)
     namespace["__name__"] = function.__module__
     twin = FunctionType(function.__code__, namespace, function.__name__)
-    return numba.njit((types.int64,) * function.__code__.co_argcount, **_OPTIONS)(twin)
+    return numba.njit((types.int64,) * function.__code__.co_argcount, pipeline_class=_Compiler, **_OPTIONS)(
+        twin
+    )
 
 
 @cache
@@ -103,7 +132,7 @@ def _intrinsic(emit: Callable[..., Any]) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         arguments = [
             kind.literal_value
-            if isinstance(kind, types.StringLiteral)
+            if isinstance(kind, types.StringLiteral)  # type: ignore[attr-defined]
             else context.cast(builder, value, kind, types.int64)
             for kind, value in zip(signature.args[0], cgutils.unpack_tuple(builder, values[0]), strict=True)
         ]
@@ -112,7 +141,7 @@ def _intrinsic(emit: Callable[..., Any]) -> Any:
     def typer(context: Any, *kinds: Any) -> Any:
         if any(kind == types.unicode_type for kind in kinds):
             return None  # Numba then asks again, with the literal
-        return types.int64(types.StarArgTuple.from_types(kinds)), generate
+        return types.int64(types.StarArgTuple.from_types(kinds)), generate  # type: ignore[attr-defined]
 
     typer.__name__ = emit.__name__
     return intrinsic(typer)

@@ -66,25 +66,13 @@ class Episode:
         records: NDArray[np.void],
         rewards: ArrayLike | None = None,
         context: str | None = None,
-        *,
-        reward_name: str = REWARD,
-        ports: Mapping[str, int] | None = None,
-        advice_spec: TensorSpec | None = None,
-        foreign: "Foreign | None" = None,
+        **keywords: Any,
     ) -> "Episode":
         """From a structured array with one record an event. This takes no time per feature."""
         if not isinstance(records, np.ndarray) or records.ndim != 1 or not _is_record(records.dtype):
             raise DataError(f"expected a structured array with one record an event, not {records!r:.80}")
-        self = cls.__new__(cls)
-        self._records = records
-        self._columns = {}
-        self.rewards = None if rewards is None else _as_column(rewards, reward_name)
-        self._length = len(records)
-        self.context = context or ""
-        self.reward_name = reward_name
-        self.ports = ports or {}
-        self.advice_spec = advice_spec
-        self.foreign = foreign
+        self = cls({}, rewards, context, **keywords)
+        self._records, self._length = records, len(records)
         self.check()
         return self
 
@@ -129,7 +117,7 @@ class Episode:
         arguments = {name: getattr(self, name) for name in kept} | changes
         if "columns" not in changes and self._records is not None:
             return Episode.from_records(self._records, **arguments)
-        return Episode(**{"columns": self._columns} | arguments)
+        return Episode(arguments.pop("columns", self._columns), **arguments)
 
     def select(self, names: Iterable[str]) -> "Episode":
         """Only these features, in this order. The rewards stay."""

@@ -65,7 +65,7 @@ def _find(logged: LoggedFeatureSpec, tensors: Sequence[LoggedFeatureSpec]) -> in
         lambda tensor: tensor.name == logged.name,
     ):
         for index, tensor in enumerate(tensors):
-            if matches(tensor):  # type: ignore[no-untyped-call]
+            if matches(tensor):
                 return index
     names = (tensor.name for tensor in tensors)
     raise UnknownNameError(f"the model has no input or output {logged.name!r}. {suggest(logged.name, names)}")

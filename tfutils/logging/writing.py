@@ -27,7 +27,7 @@ def write_log(
 def output_format(path: str | os.PathLike[str], format: str | None = None) -> tuple[str, str]:
     """The name and the extension of the format that would be written there."""
     path = os.fspath(path)
-    if format is None and (path == "-" or _is_folder(path)):
+    if format is None and (path == "-" or is_folder(path)):
         format = "text"
     chosen = format_of_path(path) if format is None else format_named(format)
     if chosen is None:
@@ -38,10 +38,13 @@ def output_format(path: str | os.PathLike[str], format: str | None = None) -> tu
     if not chosen.extensions:
         raise LogFormatError(f"{path}: the {chosen.name} format can be read but not written")
     is_gzip = any(text.lower().endswith(GZIP_SUFFIX) for text in (format or "", path))
+    if is_gzip and chosen.name == "parquet":
+        raise LogFormatError(f"{path}: Parquet is compressed already; leave out {GZIP_SUFFIX}")
     return chosen.name, chosen.extensions[0] + GZIP_SUFFIX * is_gzip
 
 
-def _is_folder(path: str) -> bool:
+def is_folder(path: str) -> bool:
+    """Whether a log at this path is a file for each episode."""
     return path != "-" and (path.endswith(os.sep) or os.path.isdir(path))
 
 
@@ -58,7 +61,7 @@ class LogWriter:
         self.episodes = 0
         self.events = 0
         self._name = "standard output" if self.path == "-" else self.path
-        self._is_folder = _is_folder(self.path)
+        self._is_folder = is_folder(self.path)
         self.format, self._extension = output_format(self.path, format)
         self._gzip = self._extension.endswith(GZIP_SUFFIX)
         self._writer_class = format_named(self.format).load().Writer

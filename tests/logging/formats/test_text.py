@@ -87,7 +87,7 @@ def test_the_corners_of_the_grammar(tf, read):
     (episode,) = read(ODD_TEXT)
     example = as_example(tf, episode)
     assert example.context.feature["c"].bytes_list.value == ["AAé😀\n".encode(), b"ab"]
-    assert example.feature_lists.feature_list["r"].feature[0].int64_list.value == [-31, 15, 9]
+    assert example.feature_lists.feature_list["r"].feature[0].int64_list.value == [-31, 15, 9, 2**63 - 1]
     np.testing.assert_array_equal(episode["x"], np.float32([[1.5, -np.inf, np.nan, 0.0005, 1]]))
 
 
@@ -114,6 +114,22 @@ def test_the_corners_of_the_grammar(tf, read):
 def test_bad_text_is_located(read, text, message):
     with pytest.raises(LogFormatError, match=message):
         read(text)
+
+
+@pytest.mark.parametrize("form", ["{:d}", "{:#x}", "0{:o}"])
+@pytest.mark.parametrize("sign", ["", "-"])
+def test_an_integer_never_wraps_around(read, form, sign):
+    edges = [2**63, 2**64, 2**65, 10**19, 10 * 2**64]
+    for magnitude in (edge + step for edge in edges for step in range(-2, 5)):
+        text, value = (
+            one_list(f"int64_list {{ value: {sign}{form.format(magnitude)} }}"),
+            int(f"{sign}{magnitude}"),
+        )
+        if -(2**63) <= value < 2**63:
+            assert read(text)[0]["x"].item() == value
+        else:
+            with pytest.raises(LogFormatError, match="within int64"):
+                read(text)
 
 
 def test_every_cut_of_the_message_is_an_error(read):

@@ -81,7 +81,7 @@ class Decoder:
         if plan.name_row is not None:
             context = as_text(entries.note(plan.name_row), "surrogatepass")
         records = np.empty(events, plan.dtype)
-        rewards = plan.reward and np.empty((events, *plan.reward.shape), plan.reward.dtype)
+        rewards = np.empty((events, *plan.reward.shape), plan.reward.dtype) if plan.reward else None
         if failed := fill(
             entries.address, entries.table_address, plan.places, len(plan.stored), records,
             0 if rewards is None else rewards, 0 if doubles is None else doubles,
