@@ -12,6 +12,7 @@ import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+MAX_BYTES = 1 << 30
 _CHECKSUM_BYTES = 8
 _PATIENCE_SECONDS = 60
 
@@ -64,6 +65,7 @@ def store(key: str, payload: bytes) -> None:
             os.replace(scratch, folder / key)
         finally:
             Path(scratch).unlink(missing_ok=True)
+        _evict(folder)
 
 
 @contextlib.contextmanager
@@ -81,6 +83,17 @@ def building(key: str) -> Iterator[None]:
                 lock.acquire(timeout=_PATIENCE_SECONDS)
                 lock.release()
         yield
+
+
+def _evict(folder: Path) -> None:
+    """Training makes a new model in every round, so the entries that were read longest ago must go."""
+    entries = {path: path.stat() for path in folder.glob("[0-9a-f]" * 64)}
+    kept_bytes = 0
+    for path in sorted(entries, key=lambda path: -entries[path].st_atime)[1:]:
+        kept_bytes += entries[path].st_size
+        if kept_bytes > MAX_BYTES:
+            path.unlink(missing_ok=True)
+            (folder / "locks" / path.name).unlink(missing_ok=True)
 
 
 def _is_private(status: os.stat_result) -> bool:
