@@ -84,4 +84,6 @@ def test_an_installed_copy_works_outside_the_checkout(root, clone, require, sour
     assert 'key: "inlining_decision"' in run(
         "site/bin/tfutils", "eval", "testdata/policy", "testdata/events.jsonl"
     )
-    assert "meets inliner" in run("site/bin/tfutils", "validate", "testdata/policy", "--kind", "inliner")
+    assert "meets kind 'inliner'" in run(
+        "site/bin/tfutils", "validate", "testdata/policy", "--kind", "inliner"
+    )

@@ -5,7 +5,9 @@ A subcommand's module has `add_arguments(parser)` and `run(arguments) -> exit st
 """
 
 import argparse
+import atexit
 import contextlib
+import gc
 import os
 import signal
 import sys
@@ -26,8 +28,7 @@ COMMANDS = {
     "collect": "compile a corpus and write training data",
     "compare": "compare policies with the plain build of a corpus",
 }
-# These start other programs, which get our environment, and they see to signals themselves.
-_HOSTS = {"run", "collect", "compare"}
+_HOSTS = {"run", "collect", "compare"}  # they start other programs, which get our environment
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -46,7 +47,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             words = getattr(command, "prepare", list)(words)
     arguments = parser.parse_args(words)
     try:
-        with contextlib.nullcontext() if arguments.subcommand in _HOSTS else _termination_as_exit():
+        with contextlib.nullcontext() if arguments.subcommand == "run" else _termination_as_exit():
             status: int = command.run(arguments)
         sys.stdout.flush()
     except BrokenPipeError:
@@ -66,12 +67,13 @@ def _import_command(name: str) -> ModuleType:
         os.environ.setdefault(
             "OPENBLAS_NUM_THREADS", "1"
         )  # we use no BLAS, and its threads slow NumPy's import
+    atexit.register(gc.freeze)  # a last collection would only delay the exit
     return import_module(f"tfutils.cli.{name}")
 
 
 @contextlib.contextmanager
 def _termination_as_exit() -> Iterator[None]:
-    """So that `kill`, `timeout` and a closed terminal leave no partial file."""
+    """So that `kill`, `timeout` and a closed terminal leave no partial file. `run` passes signals on instead."""
     with contextlib.ExitStack() as stack:
         for number in (signal.SIGTERM, signal.SIGHUP):
             if signal.getsignal(number) == signal.SIG_DFL:  # nohup's choice stands
