@@ -158,6 +158,7 @@ def _best_tile(rows: int, strips: int, chains: int, registers: int) -> tuple[int
         (height, width)
         for height in range(1, min(rows, 8) + 1)
         for width in range(1, min(strips, registers) + 1)
-        if height * width * chains + min(height, width) + 1 <= registers
+        # Besides the sums: a row of weights, unless each is used only once, and one value from the left.
+        if height * width * chains + (width if height > 1 else 1) + 1 <= registers
     ]
     return min(fitting, key=lambda tile: cycles(*tile))
