@@ -56,6 +56,16 @@ def test_inputs_start_at_zero_last_and_have_several_names(model):
     assert dict(second.items()).keys() == {"best", "scaled"}
 
 
+def test_whatever_is_kept_of_a_result_stays_right(model):
+    model.inputs["x"] = [1, 1, 1]
+    kept = []
+    for count, keep in enumerate([iter, list, lambda result: result, lambda result: [None, result[1]]] * 3):
+        model.inputs["count"] = count
+        kept.append(keep(model.evaluate()))
+        model.evaluate()[1][...] = -1
+    assert [list(each)[1][0, 0] for each in kept] == list(range(12))
+
+
 def test_results_outlive_the_evaluator(folder, engine):
     model = ModelEvaluator(folder, engine=engine)
     model.inputs["x"], model.inputs["count"] = [1, 2, 3], 2

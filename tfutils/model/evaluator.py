@@ -62,7 +62,7 @@ class ModelEvaluator:
         self._engine = choice.start(self.inputs, self._health, seed)
         if type(self).evaluate is ModelEvaluator.evaluate:
             # Saves a Python frame, which is a tenth of a small native model's time.
-            self.__dict__["evaluate"] = self._engine.evaluate
+            self.evaluate = self._engine.evaluate  # type: ignore[method-assign]
 
     @property
     def path(self) -> Path:

@@ -40,7 +40,8 @@ class Slot(IntEnum):
     ARRAYS_OFFSET = 9
     NAMES_OFFSET = 10
     NAMES = 11
-    DTYPES = 12
+    SPARE_RESULT = 12
+    DTYPES = 13
 
 
 @dataclass(frozen=True)

@@ -41,12 +41,6 @@ def emit_evaluate(module: Any, kernel: Kernel, outputs: Record, *, release_gil: 
             code.write(code.past(state, Slot.STATUS, WORD), code.sext(status, I64))
             code.ret(code.external("PyObject_CallObject", POINTER, slot(Slot.ON_FAULT), _NULL))
 
-    def allocated(made: Value, owner: Value = _NULL) -> Value:
-        with code.if_then(code.icmp_unsigned("==", made, _NULL), likely=False):
-            code.external("Py_DecRef", VOID, owner)
-            code.ret(_NULL)
-        return made
-
     fault_unless_zero(slot(Slot.STATUS, I64))
     scratch, key = slot(Slot.WORKSPACE), slot(Slot.NEXT_KEY, I64)
     results = code.past(scratch, kernel.scratch_bytes)
@@ -61,17 +55,15 @@ def emit_evaluate(module: Any, kernel: Kernel, outputs: Record, *, release_gil: 
     *fields, (_, status_offset) = _fields(outputs)
     fault_unless_zero(code.load(code.past(results, status_offset), typ=I32))
 
-    arrays = allocated(code.external("PyTuple_New", POINTER, I64(len(fields))))
+    result, arrays = _empty_result(code, slot, len(fields))
     for index, (field, offset) in enumerate(fields):
         dtype = slot(Slot.DTYPES + index)
         code.external("Py_IncRef", VOID, dtype)  # NumPy takes over a reference
-        array = allocated(_new_array(code, slot, dtype, field.shape), arrays)
+        array = _allocated(code, _new_array(code, slot, dtype, field.shape), result)
         _copy(code, _pointer_at(code, array, ARRAY_DATA_OFFSET), code.past(results, offset), field.itemsize)
+        previous = _pointer_at(code, arrays, TUPLE_ITEMS_OFFSET + index * WORD)
         code.write(code.past(arrays, TUPLE_ITEMS_OFFSET + index * WORD), array)
-    result = allocated(code.external("PyType_GenericAlloc", POINTER, slot(Slot.RESULT_TYPE), I64(0)), arrays)
-    code.external("Py_IncRef", VOID, slot(Slot.NAMES))
-    code.write(code.past(result, slot(Slot.ARRAYS_OFFSET, I64)), arrays)
-    code.write(code.past(result, slot(Slot.NAMES_OFFSET, I64)), slot(Slot.NAMES))
+        code.external("Py_DecRef", VOID, previous)
     code.ret(result)
     return kernel.scratch_bytes + outputs.itemsize
 
@@ -122,6 +114,37 @@ def emit_rows(
     return kernel.scratch_bytes + aligned(events * inputs.itemsize) + events * outputs.itemsize
 
 
+def _empty_result(code: Builder, slot: Any, count: int) -> list[Value]:
+    """A result and its tuple: the spare ones if nobody else holds them, as CPython's `zip` does, else new."""
+    spare = slot(Slot.SPARE_RESULT)
+    spare_arrays = _pointer_at(code, spare, slot(Slot.ARRAYS_OFFSET, I64))
+    references = code.add(code.load(spare, typ=I64), code.load(spare_arrays, typ=I64))
+    with code.if_else(code.icmp_signed("==", references, I64(2))) as (is_free, is_held):
+        with is_free:
+            code.external("Py_IncRef", VOID, spare)
+            reused = code.block
+        with is_held:
+            arrays = _allocated(code, code.external("PyTuple_New", POINTER, I64(count)))
+            made = code.external("PyType_GenericAlloc", POINTER, slot(Slot.RESULT_TYPE), I64(0))
+            result = _allocated(code, made, arrays)
+            code.external("Py_IncRef", VOID, slot(Slot.NAMES))
+            code.write(code.past(result, slot(Slot.ARRAYS_OFFSET, I64)), arrays)
+            code.write(code.past(result, slot(Slot.NAMES_OFFSET, I64)), slot(Slot.NAMES))
+            created = code.block
+    chosen = [code.phi(POINTER), code.phi(POINTER)]
+    for phi, old, new in zip(chosen, (spare, spare_arrays), (result, arrays), strict=True):
+        phi.add_incoming(old, reused)
+        phi.add_incoming(new, created)
+    return chosen
+
+
+def _allocated(code: Builder, made: Value, owner: Value = _NULL) -> Value:
+    with code.if_then(code.icmp_unsigned("==", made, _NULL), likely=False):
+        code.external("Py_DecRef", VOID, owner)
+        code.ret(_NULL)
+    return made
+
+
 def _new_array(code: Builder, slot: Any, dtype: Value, shape: tuple[int, ...]) -> Value:
     sizes = ir.GlobalVariable(
         code.module, ir.ArrayType(I64, len(shape) + 1), code.module.get_unique_name("shape")
@@ -136,7 +159,7 @@ def _fields(record: Any) -> list[tuple[np.dtype[Any], int]]:
     return [record.fields[name] for name in record.names]
 
 
-def _pointer_at(code: Builder, base: Value, offset: int) -> Value:
+def _pointer_at(code: Builder, base: Value, offset: Value) -> Value:
     return code.load(code.past(base, offset), typ=POINTER)
 
 

@@ -60,7 +60,7 @@ class Machine:
     """A program bound to one record of inputs.
 
     `evaluate()` gives an instance of the class that `result_slots` belong to, with a tuple of new arrays in
-    the first slot and `names` in the second.
+    the first slot and `names` in the second. Its constructor takes the same two.
     """
 
     def __init__(
@@ -86,7 +86,8 @@ class Machine:
         words[[Slot.CONSTANTS, Slot.WORKSPACE, Slot.INPUTS]] = *self._addresses, inputs.ctypes.data
         objects = {Slot.ARRAY_TYPE: np.ndarray, Slot.NAMES: names}
         objects[Slot.ON_FAULT] = lambda: on_fault(int(words[Slot.STATUS]), None)
-        objects[Slot.RESULT_TYPE] = result_slots[0].__objclass__
+        objects[Slot.RESULT_TYPE] = result_type = result_slots[0].__objclass__
+        objects[Slot.SPARE_RESULT] = result_type(tuple(None for _ in outputs), names)
         words[list(objects)] = [id(each) for each in objects.values()]
         words[Slot.DTYPES :] = [id(dtype) for dtype, _ in outputs]
         words[[Slot.ARRAYS_OFFSET, Slot.NAMES_OFFSET]] = [_slot_offset(each) for each in result_slots]
