@@ -169,7 +169,7 @@ def test_a_failing_module_is_reported_and_retried_alone(cli, clang, sources):
     assert "pass --overwrite" in cli(*command).stderr
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_an_interrupted_run_resumes(cli, clang, sources, threads, number):
     # The smallest module comes last, and its compiler waits for as long as `hold` exists.
     script = (

@@ -64,11 +64,12 @@ def _become(command: Command) -> NoReturn:
 
 
 def _host(command: Command, model: "Policy", arguments: argparse.Namespace) -> int:
-    from tfutils.llvm.build_logs import is_folder, no_output_on_failure
+    from tfutils.llvm.build_logs import no_output_on_failure
     from tfutils.llvm.signals import die_of, passing_signals
     from tfutils.llvm.supervisor import CommandFailedError
+    from tfutils.logging.writing import is_folder
 
-    has_a_log_for_each_output = is_folder(arguments.log) or is_folder(arguments.replay)
+    has_a_log_for_each_output = any(path and is_folder(path) for path in (arguments.log, arguments.replay))
     status = 0
     with passing_signals():
         for part in command.per_source() if has_a_log_for_each_output else [command]:
@@ -86,13 +87,14 @@ def _host(command: Command, model: "Policy", arguments: argparse.Namespace) -> i
 
 def _compile(command: Command, policy: "Policy", arguments: argparse.Namespace) -> None:
     from tfutils.llvm import host
-    from tfutils.llvm.build_logs import claimed_log, is_folder, log_in_folder
+    from tfutils.llvm.build_logs import claimed_log, log_in_folder
     from tfutils.llvm.replay import Replay
+    from tfutils.logging.writing import is_folder
 
     replay, log, overwrite = arguments.replay, arguments.log, arguments.overwrite
     if replay is not None:
         policy = Replay(log_in_folder(replay, command, arguments.format) if is_folder(replay) else replay)
-    if is_folder(log):
+    if log is not None and is_folder(log):
         os.makedirs(log, exist_ok=True)
         log, overwrite = log_in_folder(log, command, arguments.format), True  # it is rebuilt with its output
     with contextlib.nullcontext() if log is None else claimed_log(log, arguments.format, overwrite) as writer:

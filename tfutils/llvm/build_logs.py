@@ -16,10 +16,6 @@ from tfutils.logging.writing import output_format
 _READABLE_NAME_LENGTH = 150
 
 
-def is_folder(path: str | None) -> bool:
-    return path is not None and (path.endswith(os.sep) or os.path.isdir(path))
-
-
 def log_in_folder(folder: str, command: Command, format: str | None) -> str:
     """The file for this command's output: its full path made flat, and a hash that keeps such names apart."""
     output = os.path.join(os.path.realpath(os.path.dirname(command.output)), os.path.basename(command.output))
