@@ -79,6 +79,12 @@ def test_too_many_lists_are_refused(read):
             read(delimited(SECOND, b"".join(map_entry(str(index), step) for index in range(count))))
 
 
+def test_an_episode_past_protobufs_limit_is_not_written(tmp_path, monkeypatch):
+    monkeypatch.setattr("tfutils.logging.example.encoder.MAX_EXAMPLE_BYTES", 1000)
+    with pytest.raises(LogFormatError, match=r"split it, or write a \.log"):
+        write_log(tmp_path / "a.pb", counting(100))
+
+
 def test_a_struct_of_functions(read):
     episodes = [counting(2, "f"), counting(9000, "g")]
     struct = struct_pb2.Struct()
