@@ -166,7 +166,7 @@ def check_kernels(data):
     problem = grammar.scan(table, 0, columns.room, report)
     assert report[NEXT_ROW] < len(text) if problem else report[NEXT_ROW] <= len(text)
     if report[ROWS] and (match := re.match(rb'(\{"i":|(?=[-+.\w]))([^\r\n]*?),"?[sa]', data)):
-        cells = re.sub(r'"\w" *:|["\[\]]', "", match[2].decode("latin-1")).split(",")
+        cells = re.sub(r'"\w"\s*:|["\[\]]', "", match[2].decode("latin-1")).split(",")
         record = np.ndarray((), columns.record_dtype, columns.records[0])
         values = [value for name in "iufnx" for value in record[name].flat]
         if len(cells) == len(values) and re.findall(rb'"(\w)"\s*:', match[2]) in (

@@ -144,6 +144,17 @@ def run_python(root, code, *words):
     return subprocess.run([sys.executable, "-c", code, *map(str, words)], capture_output=True, text=True)
 
 
+def test_a_corrupt_page_length_is_not_allocated(root):
+    code = """
+import pyarrow, tfutils
+list(tfutils.read_log(sys.argv[1], format="parquet", salvage=print))
+print(pyarrow.default_memory_pool().max_memory())
+"""
+    done = run_python(root, code, root / "tests/logging/rows/golden/page-of-2-gb.bin")
+    assert "the file is cut or corrupt" in done.stdout
+    assert int(done.stdout.split()[-1]) < 1e6
+
+
 @pytest.mark.parametrize("format", ["jsonl", "csv", "parquet"])
 def test_what_was_flushed_survives_a_kill(format, root, tmp_path):
     code = """

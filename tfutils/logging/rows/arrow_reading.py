@@ -75,9 +75,8 @@ class _Reader:
 
     def _row_groups(self) -> Iterator[Episode]:
         self._offset = self._file.size()
-        file = pq.ParquetFile(
-            self._file, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True
-        )
+        # With a `buffer_size`, pyarrow would allocate whatever length a corrupt page claims to have.
+        file = pq.ParquetFile(self._file, pre_buffer=False, page_checksum_verification=True)
         self._learn(file.schema_arrow)
         for index in range(file.num_row_groups):
             group = file.metadata.row_group(index)
