@@ -233,6 +233,19 @@ def test_open_sizes_come_from_a_spec_or_from_the_data(tmp_path, tf):
     assert ModelEvaluator(tmp_path, [TensorSpec("x", "int32_t", (1, 4))]).engine == "native"
 
 
+def test_outputs_share_no_memory_with_inputs_or_weights(tmp_path, tf, engine):
+    save_function(
+        tmp_path, lambda x: {"a": x["x"], "b": x["x"], "c": tf.ones(16)}, {"x": ("float32", [None, 16])}
+    )
+    model, column = ModelEvaluator(tmp_path, engine=engine), np.zeros((64, 16), np.float32)
+    for _ in range(2):
+        for result in (model.evaluate(), model.evaluate_batch({"x": column})):
+            for name, expected in zip("abc", (0, 0, 1), strict=True):
+                assert (result[name] == expected).all()
+                result[name][...] = 7
+    assert not column.any()
+
+
 def test_strings_run_on_tensorflow(tmp_path, tf):
     save_function(tmp_path, lambda x: {"loud": tf.strings.upper(x["word"])}, {"word": ("string", [None])})
     model = ModelEvaluator(tmp_path)

@@ -268,8 +268,8 @@ def scan(b, x):
 
 @step(*COMMON, rank=1)
 def top_k(b, x):
-    x = without_nans(x[..., :128])
-    return b.pick(tf.math.top_k(x, int(b.random.integers(x.shape[-1])) + 1))
+    x = without_nans(x)
+    return b.pick(tf.math.top_k(x, int(b.random.integers(min(x.shape[-1], 12))) + 1))
 
 
 @step(*FLOATS, "int32", rank=2)

@@ -30,6 +30,7 @@ class TensorFlowEngine:
         self._description = matched.description
         self._inputs = inputs
         self._health = health
+        self._is_sampling = matched.interface.is_sampling
         self._ports = [port for port in matched.interface.inputs if port.role != "unused"]
         self._outputs = matched.interface.outputs
         self._output_names = output_positions(self._outputs)
@@ -47,8 +48,8 @@ class TensorFlowEngine:
         watched.add(self)
 
     def evaluate(self) -> Result:
-        # Copies both ways: TensorFlow may keep a fed buffer in a variable, or hand out a variable's own.
-        results = self._run([view.copy() for view in self._views])
+        # TensorFlow may keep a fed buffer in a variable.
+        results = self._run([view.copy() for view in self._views] if self._has_state else self._views)
         return Result(tuple(map(self._shaped, self._outputs, results)), self._output_names)
 
     def evaluate_rows(self, columns: Mapping[str, NDArray[Any]], count: int) -> list[NDArray[Any]]:
@@ -67,7 +68,7 @@ class TensorFlowEngine:
         for start in range(0, count, _ROWS_PER_CALL if together else 1):
             if together:
                 rows = min(_ROWS_PER_CALL, count - start)
-                stacks = self._run([np.ascontiguousarray(feed[start : start + rows, 0]) for feed in feeds])
+                stacks = self._run([feed[start : start + rows, 0] for feed in feeds], is_stack=True)
                 results = [stack.reshape(rows, len(stack) // rows, *stack.shape[1:]) for stack in stacks]
             else:
                 results = [
@@ -131,17 +132,20 @@ class TensorFlowEngine:
             graph.get_operation_by_name(n) for n in names if nodes[n].op == "Placeholder" and n not in fed_ops
         ]
 
-    def _run(self, feeds: list[NDArray[Any]]) -> list[Any]:
+    def _run(self, feeds: list[NDArray[Any]], *, is_stack: bool = False) -> list[Any]:
         self._health.check()
         self._has_run = True
         try:
-            return self._call(*feeds, *self._zeros)
+            # The two ways to run might each start the same stream of draws.
+            return self._call(feeds + self._zeros, self._is_sampling or not is_stack)
         except EvaluationError as error:
             self._health.fail(str(error))
 
     def _shaped(self, port: Port, result: Any) -> NDArray[Any]:
-        array = np.array(result, port.dtype)
-        return array.reshape(self._shape(port, array.shape))
+        array = np.array(
+            result, port.dtype
+        )  # a copy, since TensorFlow may hand back the buffer that it was fed
+        return array if array.shape == port.shape else array.reshape(self._shape(port, array.shape))
 
     def _shape(self, port: Port, actual: tuple[int, ...]) -> tuple[int, ...]:
         if actual == port.shape or not is_static(port.shape):

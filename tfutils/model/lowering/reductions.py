@@ -10,7 +10,6 @@ from tfutils.native import functions, ops
 from tfutils.native.graph import Node
 
 _COMBINERS = {"Sum": "add", "Prod": "multiply", "Max": "maximum", "Min": "minimum", "All": "and", "Any": "or"}
-_MAX_RANKED = 128  # ranking compares every pair
 
 
 @lowers(*_COMBINERS)
@@ -55,21 +54,20 @@ def softmax(op: Op, logits: Node) -> Node:
 @lowers("TopKV2")
 def top_k(op: Op, x: Node, k: Node) -> list[Node]:
     count, length = known(k), x.shape[-1]
-    if not op["sorted"] or length > _MAX_RANKED or count > length:
-        raise UnsupportedModelError(f"only the sorted top of at most {_MAX_RANKED} values is native")
+    if not op["sorted"] or count > min(length, 33 if length <= 256 else 12):
+        # Each rank takes a pass over all the values, so beyond that TensorFlow's heap is faster.
+        raise UnsupportedModelError("only the sorted top 12, or 33 of up to 256 values, are native")
     if x.dtype.kind == "f":  # TensorFlow's answer then depends on the innards of its sort
         op.require(ops.equal(x, x), "a NaN has no rank")
-    each, others, positions = (
-        ops.expand_dims(x, -1),
-        ops.expand_dims(x, -2),
-        np.arange(length, dtype=np.int32),
-    )
-    ahead = ops.either(
-        ops.less(each, others), ops.both(ops.equal(each, others), positions < positions[:, None])
-    )
-    ranks = ops.reduce("add", ops.cast(ahead, np.int32), [-1])
-    placed = ops.equal(ops.expand_dims(ranks, -2), positions[:count, None])
-    indices = ops.reduce("add", ops.select(placed, positions, 0), [-1])
+    lowest = -np.inf if x.dtype.kind == "f" else np.iinfo(x.dtype).min
+    positions = ops.broadcast_to(ops.as_node(np.arange(length, dtype=np.int32)), x.shape)
+    rest, ranked = x, []
+    for _ in range(count):  # what is taken sinks to the bottom, and loses its position
+        is_top = ops.equal(rest, ops.reduce("maximum", rest, [-1], keepdims=True))
+        ranked.append(ops.reduce("minimum", ops.select(is_top, positions, length), [-1], keepdims=True))
+        is_taken = ops.equal(positions, ranked[-1])
+        rest, positions = ops.select(is_taken, lowest, rest), ops.select(is_taken, length, positions)
+    indices = ops.concat(ranked, -1)
     return [ops.take(x, indices, x.ndim - 1, x.ndim - 1), ops.cast(indices, op.output_dtype(1))]
 
 
