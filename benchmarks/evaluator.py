@@ -1,4 +1,7 @@
-"""ModelEvaluator beside LiteRT and TensorFlow, over real events: `python benchmarks/evaluator.py [calls|start]`."""
+"""ModelEvaluator beside LiteRT and TensorFlow, over real events.
+
+python benchmarks/evaluator.py [calls|start]
+"""
 
 import compileall
 import os

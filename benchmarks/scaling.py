@@ -1,4 +1,7 @@
-"""`engine="auto"` beside TensorFlow's session callable as models grow: `python benchmarks/scaling.py [NAME...]`."""
+"""`engine="auto"` beside TensorFlow's session callable as models grow.
+
+python benchmarks/scaling.py [NAME...]
+"""
 
 import itertools
 import os

@@ -26,14 +26,16 @@ def examples(page, language):
 
 @pytest.mark.parametrize("page", ["README.md", "docs/specs.md", "docs/models.md", "docs/logger.md"])
 def test_python_examples(root, clone, page):
-    assert (found := examples(root / page, "python"))
+    found = examples(root / page, "python")
+    assert found
     for example in found:
         exec(compile(example, page, "exec"), {})
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/models.md"])
 def test_shell_examples(root, clone, require, page):
-    assert (found := examples(root / page, "sh"))
+    found = examples(root / page, "sh")
+    assert found
     for example in found:
         require("clang-22" not in example or shutil.which("clang-22"), "clang-22 is not installed")
         done = subprocess.run(["sh", "-e"], input=example, capture_output=True, text=True)

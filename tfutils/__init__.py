@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from tfutils import quiet_tensorflow  # noqa: F401  It must see forks that come before the first evaluator.
+
 if TYPE_CHECKING:
     from tfutils.errors import TFUtilsError
     from tfutils.logging import Episode, Logger, LogWriter, as_dataset, read_log, write_log

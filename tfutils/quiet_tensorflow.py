@@ -5,6 +5,14 @@ import sys
 from functools import cache
 from typing import Any
 
+_loaded_at_forks: list[bool] = []
+os.register_at_fork(after_in_child=lambda: _loaded_at_forks.append("tensorflow" in sys.modules))
+
+
+def tensorflow_was_forked() -> bool:
+    """Whether this process has inherited TensorFlow, without its threads."""
+    return any(_loaded_at_forks)
+
 
 @cache
 def import_tensorflow() -> Any:

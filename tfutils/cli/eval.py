@@ -49,7 +49,8 @@ def run(arguments: argparse.Namespace) -> int:
                 raise DataError(f"{arguments.events}: episode {index}: {error}") from None
             writer.write(_with_outputs(episode, outputs))
     print(
-        f"Evaluated {writer.events:,} event(s) in {writer.episodes:,} episode(s) on the {model.engine} engine.",
+        f"Evaluated {writer.events:,} event(s) in {writer.episodes:,} episode(s) "
+        f"on the {model.engine} engine.",
         file=sys.stderr,
     )
     return 0

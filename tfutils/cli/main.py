@@ -47,6 +47,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             words = getattr(command, "prepare", list)(words)
     arguments = parser.parse_args(words)
     try:
+        # `run` passes signals on to its compiler instead.
         with contextlib.nullcontext() if arguments.subcommand == "run" else _termination_as_exit():
             status: int = command.run(arguments)
         sys.stdout.flush()
@@ -73,7 +74,7 @@ def _import_command(name: str) -> ModuleType:
 
 @contextlib.contextmanager
 def _termination_as_exit() -> Iterator[None]:
-    """So that `kill`, `timeout` and a closed terminal leave no partial file. `run` passes signals on instead."""
+    """So that `kill`, `timeout` and a closed terminal leave no partial file."""
     with contextlib.ExitStack() as stack:
         for number in (signal.SIGTERM, signal.SIGHUP):
             if signal.getsignal(number) == signal.SIG_DFL:  # nohup's choice stands

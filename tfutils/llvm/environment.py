@@ -25,7 +25,7 @@ try:
     import gymnasium
     from gymnasium import spaces
 except ImportError:
-    raise ImportError("CompilerEnv needs Gymnasium: pip install 'tfutils[gym]'") from None
+    raise ImportError("CompilerEnv needs Gymnasium: pip install gymnasium") from None
 
 Features = dict[str, NDArray[Any]]
 

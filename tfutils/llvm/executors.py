@@ -18,7 +18,7 @@ def dask_executor(address: str) -> Iterator[Executor]:
     try:
         from distributed import Client
     except ImportError:
-        raise SpecError("a scheduler needs Dask: pip install 'tfutils[dask]'") from None
+        raise SpecError("a scheduler needs Dask: pip install distributed") from None
     try:
         client: Any = Client(address, set_as_default=False)  # type: ignore[no-untyped-call]
     except (OSError, ValueError) as error:

@@ -22,7 +22,7 @@ _TIME_STEP_FIELDS = {"discount", "reward", "step_type"}
 
 @dataclass(frozen=True)
 class TensorInfo:
-    """A graph tensor. `key` is its name in the signature, if it is there; `dtype` is None if no spec has it."""
+    """A graph tensor. `key` is its name in the signature, if any; `dtype` is None if no spec has it."""
 
     key: str | None
     name: str

@@ -35,7 +35,7 @@ class Engine(Protocol):
         """Whether the model may now answer differently from one that is newly loaded."""
 
     def evaluate_rows(self, columns: Mapping[str, NDArray[Any]], count: int) -> list[NDArray[Any]]:
-        """One column for each output. `columns` has the needed inputs, checked; reserved ones keep their value."""
+        """A column for each output, from the needed inputs, checked. Reserved ones keep their value."""
 
     def reseed(self, seed: int | None) -> None: ...
 

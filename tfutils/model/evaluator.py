@@ -114,7 +114,7 @@ class ModelEvaluator:
         return self._engine.evaluate()
 
     def evaluate_batch(self, columns: Any) -> dict[str, NDArray[Any]]:
-        """Each output as `[events, *shape]`, for a mapping of name to `[events, ...]`. `inputs` stay as they are."""
+        """Each output as `[events, *shape]`, for a mapping of name to `[events, ...]`."""
         self._health.check()
         results = self._engine.evaluate_rows(*input_columns(self.inputs, columns))
         return {port.name: result for port, result in zip(self._interface.outputs, results, strict=True)}

@@ -13,6 +13,7 @@ from typing import Any, Protocol
 from weakref import WeakSet, finalize
 
 from tfutils.errors import EvaluationError, TFUtilsError
+from tfutils.quiet_tensorflow import tensorflow_was_forked
 
 _SERVE = "import sys; sys.path[:] = sys.argv[1:]; from tfutils.model.forks import serve; serve()"
 
@@ -25,7 +26,6 @@ class Branching(Protocol):
 
 
 watched: WeakSet[Branching] = WeakSet()
-_has_dead_tensorflow = False
 
 
 def branch_seed(seed: int, forks: int) -> int:
@@ -35,7 +35,7 @@ def branch_seed(seed: int, forks: int) -> int:
 
 def with_live_tensorflow(function: Callable[..., Any]) -> Callable[..., Any]:
     """The function itself, or where TensorFlow cannot run, a stand-in for a copy of it that can."""
-    return _Elsewhere(function) if _has_dead_tensorflow else function
+    return _Elsewhere(function) if tensorflow_was_forked() else function
 
 
 class _Elsewhere:
@@ -94,8 +94,6 @@ def _in_parent() -> None:
 
 
 def _in_child() -> None:
-    global _has_dead_tensorflow
-    _has_dead_tensorflow = "tensorflow" in sys.modules
     for engine in watched:
         engine.branch_off()
 

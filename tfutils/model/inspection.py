@@ -1,4 +1,4 @@
-"""What `tfutils inspect` says of a model, as plain data. It is cached, so a second look needs no TensorFlow."""
+"""What `tfutils inspect` says of a model, as plain data. A second look is cached, and needs no TensorFlow."""
 
 import json
 import os

@@ -178,7 +178,8 @@ class Side:
         graph_shape = fit(spec.shape, info.shape)
         if graph_shape is None:
             self.refuse(
-                f"{subject} has shape {shape_text(spec.shape)}, but {info.tensor_name} is {shape_text(info.shape)}"
+                f"{subject} has shape {shape_text(spec.shape)}, "
+                f"but {info.tensor_name} is {shape_text(info.shape)}"
             )
         return replace(self._port(info, logged.logging_name, spec.shape), graph_shape=graph_shape)
 

@@ -69,7 +69,7 @@ def declared_featurizer_key(request: Request) -> str | None:
 
 
 def _compiler_version() -> str:
-    # The source itself, so that no change can forget to raise a number. The code also knows CPython's layouts.
+    # The source itself, so that nobody can forget to raise a number. The code also knows CPython's layouts.
     return " ".join([sys.implementation.cache_tag, sys.abiflags, *map(_source_digest, _COMPILER_PACKAGES)])
 
 

@@ -11,7 +11,7 @@ _NAMES = ("names",)  # a key that is neither a name nor a position, and that sur
 
 
 def output_positions(ports: Sequence[Port]) -> dict[Any, Any]:
-    """What all the results of one evaluator share. It is a plain dict because a subclass is slower to index."""
+    """What all the results of one evaluator share. A subclass of dict would be slower to index."""
     return {**positions_of(ports), _NAMES: tuple(port.name for port in ports)}
 
 

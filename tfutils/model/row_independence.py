@@ -30,14 +30,15 @@ _SIZE_OPS = {"Shape", "ShapeN", "Size"}
 _SHAPE_OPERAND = {"Reshape": 1, "BroadcastTo": 1, "Tile": 1, "Fill": 0, "RandomUniform": 0}
 _SHAPE_OPERAND |= {"RandomUniformInt": 0, "RandomStandardNormal": 0}
 _SAFE_IF_SHAPES_AGREE = set(
-    """Abs Add AddN AddV2 All Any ArgMax ArgMin AsString AvgPool BatchMatMul BatchMatMulV2 BatchMatMulV3 BiasAdd
-    Bucketize Cast Ceil CheckNumerics ClipByValue ConcatV2 Conv2D Cos DepthwiseConv2dNative Div DivNoNan Elu
-    EnsureShape Equal Erf Erfc Exp Expm1 Floor FloorDiv FloorMod Greater GreaterEqual Identity IdentityN IsFinite
-    IsInf IsNan LeakyRelu Less LessEqual Log Log1p LogicalAnd LogicalNot LogicalOr LookupTableFindV2 MatMul Max
-    MaxPool Maximum Mean Min Minimum Mul Multinomial Neg NotEqual OneHot OnesLike Pack Pad PadV2 ParseExample
-    ParseExampleV2 Pow Prod RealDiv Reciprocal Relu Relu6 Rint Round Rsqrt Select SelectV2 Selu Sigmoid Sign Sin
-    Slice Softplus Softsign Split SplitV Sqrt Square SquaredDifference StopGradient StringToHashBucketFast
-    StringToNumber Sub Sum Tanh Transpose Unpack ZerosLike""".split()  # noqa: SIM905
+    """Abs Add AddN AddV2 All Any ArgMax ArgMin AsString AvgPool BatchMatMul BatchMatMulV2 BatchMatMulV3
+    BiasAdd Bucketize Cast Ceil CheckNumerics ClipByValue ConcatV2 Conv2D Cos DepthwiseConv2dNative Div
+    DivNoNan Elu EnsureShape Equal Erf Erfc Exp Expm1 Floor FloorDiv FloorMod Greater GreaterEqual
+    Identity IdentityN IsFinite IsInf IsNan LeakyRelu Less LessEqual Log Log1p LogicalAnd LogicalNot
+    LogicalOr LookupTableFindV2 MatMul Max MaxPool Maximum Mean Min Minimum Mul Multinomial Neg NotEqual
+    OneHot OnesLike Pack Pad PadV2 ParseExample ParseExampleV2 Pow Prod RealDiv Reciprocal Relu Relu6
+    Rint Round Rsqrt Select SelectV2 Selu Sigmoid Sign Sin Slice Softplus Softsign Split SplitV Sqrt
+    Square SquaredDifference StopGradient StringToHashBucketFast StringToNumber Sub Sum Tanh Transpose
+    Unpack ZerosLike""".split()  # noqa: SIM905
 )
 
 

@@ -1,4 +1,4 @@
-"""Shapes that a graph leaves partly open: None for a size, or for the whole shape if even the rank is open."""
+"""Shapes that a graph leaves partly open: None for a size, or for a whole shape of unknown rank."""
 
 from typing import TypeGuard
 

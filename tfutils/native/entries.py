@@ -71,7 +71,7 @@ def emit_evaluate(module: Any, kernel: Kernel, outputs: Record, *, release_gil: 
 def emit_rows(
     module: Any, name: str, kernel: Kernel, events: int, inputs: Record, read: Sequence[str], outputs: Record
 ) -> int:
-    """An `abi.RowsFunction`, for a kernel of `events` events. Returns the size of the workspace that it needs."""
+    """An `abi.RowsFunction`, for a kernel of `events` events. Returns the size of its workspace."""
     code = Builder(module, name, I64, [POINTER, POINTER, POINTER, I64, I64, I64])
     constants, scratch, columns, start, stop, first_key = code.function.args
     records = code.past(scratch, kernel.scratch_bytes)

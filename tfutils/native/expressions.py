@@ -24,7 +24,7 @@ class Region(IntEnum):
 
 @dataclass(frozen=True, eq=False)
 class Buffer:
-    """`offset` bytes into a region. A constant's `base` holds its values, and gets its place when first read."""
+    """`offset` bytes into a region. A constant's `base` holds its values; it is placed when read."""
 
     region: Region
     offset: int

@@ -22,7 +22,7 @@ _UNROLLED_PRODUCTS = 32
 
 @dataclass(frozen=True)
 class _Strips:
-    """The right-hand matrix: vector `strip` of row `k` is `k * row_stride + strip * strip_stride` bytes in."""
+    """The right-hand matrix: vector `strip` of row `k` is at `k * row_stride + strip * strip_stride`."""
 
     pointer: Value
     row_stride: int

@@ -76,7 +76,7 @@ def entered(code: Builder, cursors: Cursors, index: Value) -> Cursors:
 
 
 def simplified(shape: Sequence[int], cursors: Cursors) -> tuple[list[int], Cursors]:
-    """Drops the leading axes of size 1 and joins those that every cursor walks as one. At least one is left."""
+    """Drops the leading axes of size 1 and joins those that every cursor walks as one. One is always left."""
     sizes: list[int] = []
     kept: list[int] = []
     for axis, size in enumerate(shape):

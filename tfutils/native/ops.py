@@ -151,7 +151,7 @@ def take(table: Node, indices: Node, axis: int = 0, batch_dims: int = 0) -> Node
 
 
 def bucketize(x: Node, boundaries: Array) -> Node:
-    """Where a binary search of the boundaries ends for each element, as int32. A NaN is in the last bucket."""
+    """Where a binary search of the boundaries ends for each element, as int32. A NaN goes last."""
     # Quantiles repeat a lot, so search the distinct ones and look the answer up. Real ones include NaNs,
     # and then only the same search as C++'s upper_bound gives the same answers.
     distinct = np.unique(boundaries[~np.isnan(boundaries)]).astype(x.dtype)[::-1]

@@ -31,7 +31,7 @@ class _MethodDef(ctypes.Structure):
 
 
 class _State(np.ndarray[Any, Any]):
-    """The builtin's `self`. It holds whatever its words point at, so a stray `evaluate` stays safe to call."""
+    """The builtin's `self`. It holds whatever its words point at, so a stray `evaluate` stays safe."""
 
     referents: object
 

@@ -39,7 +39,7 @@ class RowList:
 
 @dataclass(frozen=True, eq=False)
 class Step:
-    """Fills `target` as `node` says, or with `sources[0]` if there is no node. It may skip rows not in `rows`."""
+    """Fills `target` as `node` says, else with `sources[0]`. It may skip rows that are not in `rows`."""
 
     node: Node | Mask | None
     target: Load

@@ -19,7 +19,7 @@ _REQUIRED_KEYS = {"name": "a string", "type": "an element type such as int64_t",
 
 @dataclass(frozen=True, init=False, repr=False)
 class TensorSpec:
-    """The name, element type and shape of a tensor. In a model, `name` and `port` are an op and its output."""
+    """A tensor's name, element type and shape. In a model, `name` and `port` are an op and its output."""
 
     name: str
     dtype: np.dtype[Any]

@@ -78,7 +78,8 @@ def test_batching_does_not_change_native_draws(folder):
 
 @pytest.mark.parametrize("engine", ENGINES)
 def test_each_process_draws_differently_though_seeds_were_saved(folder, engine):
-    script = "import sys, tfutils; print(tfutils.ModelEvaluator(sys.argv[1], engine=sys.argv[2]).evaluate()[0].tolist())"
+    script = "import sys, tfutils; model = tfutils.ModelEvaluator(sys.argv[1], engine=sys.argv[2])\n"
+    script += "print(model.evaluate()[0].tolist())"
     here = ModelEvaluator(folder, engine=engine).evaluate()[0].tolist()
     there = subprocess.check_output([sys.executable, "-c", script, folder, engine], text=True)
     assert there.startswith("[0.")

@@ -58,4 +58,4 @@ class Writer(FormatWriter):
 
 def _require_pyarrow(prefix: str = "") -> None:
     if find_spec("pyarrow") is None:
-        raise LogFormatError(f"{prefix}Parquet needs pyarrow: pip install 'tfutils[parquet]'")
+        raise LogFormatError(f"{prefix}Parquet needs pyarrow: pip install pyarrow")

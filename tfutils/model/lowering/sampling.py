@@ -32,7 +32,7 @@ def random_normal(op: Op, shape: Node) -> Node:
 
 @lowers("Multinomial")
 def multinomial(op: Op, logits: Node, samples: Node) -> Node:
-    # As in TensorFlow, a class whose logit is not finite is never drawn; if none is, the answer is their count.
+    # As in TensorFlow, only a class with a finite logit is drawn; with none, the answer is their count.
     is_finite = ops.is_finite(logits)
     top = ops.reduce("maximum", ops.select(is_finite, logits, -math.inf), [-1], keepdims=True)
     weights = ops.select(is_finite, functions.exp(ops.subtract(logits, top)), 0)
