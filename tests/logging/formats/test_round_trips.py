@@ -118,3 +118,10 @@ def test_without_specs_text_gives_flat_columns(tmp_path):
 def test_specs_that_do_not_fit_are_refused(tmp_path, spec, message):
     with pytest.raises(LogFormatError, match=message):
         through(tmp_path, "txt", [counting(1, start=200)], [spec])
+
+
+@pytest.mark.parametrize("format", ["tfrecord", "pb", "text"])
+def test_a_lone_list_of_bytes_called_reward_survives(tmp_path, format):
+    write_log(tmp_path / "log", Episode({}, rewards=[[b"good"], [b"bad"]]), format)
+    (episode,) = read_log(tmp_path / "log")
+    assert episode.rewards.tolist() == [[b"good"], [b"bad"]]

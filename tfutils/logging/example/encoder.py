@@ -226,6 +226,7 @@ def _numeric_form(episode: Episode) -> tuple[NDArray[np.void], bytes, bytes]:
                 raise LogFormatError(f"{name!r} is past a SequenceExample's limit of 2 GiB")
         return np.array(spans, _SPAN).reshape(column.shape)
 
-    records = Episode({name: numeric(episode[name], name) for name in episode}).to_records()
-    scores = b"" if rewards is None else numeric(rewards, episode.reward_name).tobytes()
-    return records, scores, bytes(blob)
+    columns = {name: numeric(episode[name], name) for name in episode}
+    scores = None if rewards is None else numeric(rewards, episode.reward_name)
+    records = Episode(columns, scores).to_records()  # with no columns, the rewards count the events
+    return records, b"" if scores is None else scores.tobytes(), bytes(blob)
