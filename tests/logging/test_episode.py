@@ -43,8 +43,10 @@ def test_lists_strings_and_other_byte_orders_become_plain_columns():
         (lambda: Episode({"a": [1]}, [1, 2]), "2 rewards for 1 events"),
         (lambda: Episode({"a": [[1], [1, 2]]}), "not a regular array"),
         (lambda: Episode({"a": 1}), "one value per event"),
-        (lambda: Episode({"a": [1j]}), "has type complex128"),
+        (lambda: Episode({"a": [1j]}), "real numbers or text, not complex128"),
+        (lambda: Episode({"a": np.array([1j])}), "has type complex128"),
         (lambda: Episode({"a": np.ma.array([1], mask=True)}), "masked"),
+        (lambda: Episode.from_records(np.ma.array(np.ones(1, "i4,f4"), mask=[(0, 1)])), "'f1' has masked"),
         (lambda: Episode({"a": [1]}, context=3), "a context is a string"),
         (lambda: Episode({"a": np.zeros((1, 0))}).specs, "column 'a'"),
         (lambda: Episode.from_records(np.zeros(2)), "expected a structured array"),
@@ -55,3 +57,12 @@ def test_lists_strings_and_other_byte_orders_become_plain_columns():
 def test_what_is_wrong_is_named(make, message):
     with pytest.raises(DataError, match=message):
         make()
+
+
+def test_large_integers_in_lists_are_never_rounded():
+    episode = Episode({"hash": [[2**64 - 1], [1]]}, rewards=(2**63 + 1, 0))
+    assert episode["hash"].tolist() == [[2**64 - 1], [1]]
+    assert episode.rewards.tolist() == [2**63 + 1, 0]
+    for values in ([2**63 + 1, -1], [2**53 + 1, 0.5], [2**64, 1]):
+        with pytest.raises(DataError, match=r"'hash': no one type holds .*exactly"):
+            Episode({"hash": values})

@@ -266,3 +266,10 @@ def test_one_long_text_does_not_widen_the_others():
 def test_padding_past_the_limit_is_refused():
     with pytest.raises(DataError, match=r"column 'n'.*the limit is 1 GiB"):
         next(batch([{"n": [1]}], 1, pad={"n": ([10**12], 0)}))
+
+
+def test_several_logs_are_read_again_for_each_epoch(tmp_path):
+    paths = [tmp_path / "a.log", str(tmp_path / "b.tfrecord")]
+    write_log(paths[0], Episode({"n": [0, 1, 2]}))
+    write_log(paths[1], Episode({"n": [3, 4]}))
+    assert values(batch(paths, 4, epochs=2)) == [[0, 1, 2, 3], [4]] * 2

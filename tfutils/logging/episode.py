@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from tfutils.errors import DataError, SpecError, UnknownNameError, suggest
 from tfutils.specs import ELEMENT_TYPES, TensorSpec, checked_elements
+from tfutils.specs.inference import copied_array
 
 if TYPE_CHECKING:
     from tfutils.logging.example.foreign import Foreign
@@ -71,6 +72,9 @@ class Episode:
         """From a structured array with one record an event. This takes no time per feature."""
         if not isinstance(records, np.ndarray) or records.ndim != 1 or not _is_record(records.dtype):
             raise DataError(f"expected a structured array with one record an event, not {records!r:.80}")
+        if type(records) is not np.ndarray:  # it may have a mask
+            for name in records.dtype.names or ():
+                _as_column(records[name], name)
         self = cls({}, rewards, context, **keywords)
         self._records, self._length = records, len(records)
         self.check()
@@ -181,7 +185,11 @@ def _as_column(values: Any, name: str) -> NDArray[Any]:
     if type(values) is np.ndarray and values.dtype in _COLUMN_TYPES and values.ndim:
         return values
     try:
+        if isinstance(values, list | tuple):  # NumPy alone would round large integers
+            values = copied_array(values)
         dtype = np.asarray(values).dtype.newbyteorder("=")
+    except DataError as error:
+        raise DataError(f"{name!r}: {error}") from None
     except (ValueError, TypeError) as error:
         raise DataError(f"{name!r} is not a regular array: {error}") from None
     if dtype not in _COLUMN_TYPES and dtype.kind not in "OSUT":

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from tfutils.errors import DataError
 from tfutils.logging.stats import Moments, Summary
 from tfutils.pipeline.checks import checked_count
-from tfutils.pipeline.elements import copied_array
 from tfutils.pipeline.rows import Rows, read_chunks
+from tfutils.specs.inference import copied_array
 
 _ROWS_AT_A_TIME = 8192
 _MAX_CHANNELS = 1 << 20

@@ -13,10 +13,13 @@ from numpy.typing import NDArray
 
 from tfutils.errors import DataError
 from tfutils.logging import Episode, read_log
+from tfutils.logging.reading import PathLike
 from tfutils.pipeline.checks import check_known, column_length
-from tfutils.pipeline.elements import copied_array
+from tfutils.specs.inference import copied_array
 
-Rows: TypeAlias = Iterable[Mapping[str, Any] | Episode] | Episode | Mapping[str, Any] | str | os.PathLike[str]
+Rows: TypeAlias = (
+    Iterable[Mapping[str, Any] | Episode] | Episode | Mapping[str, Any] | PathLike | Sequence[PathLike]
+)
 
 _IMMUTABLE = frozenset({int, float, bool, str, bytes, *(np.dtype(code).type for code in "?bBhHiIlLqQefdSU")})
 
@@ -31,7 +34,7 @@ class Chunk(NamedTuple):
 def read_chunks(rows: Rows, next_size: Callable[[], int], names: Collection[str] | None) -> Iterator[Chunk]:
     """One pass over `rows`. `next_size` is asked once for each chunk; `names` leaves other columns out."""
     source: Any = rows
-    if isinstance(source, str | os.PathLike):
+    if _is_path(source) or (isinstance(source, list | tuple) and all(map(_is_path, source))):
         source = read_log(source)
     elif isinstance(source, Episode):
         source = [source]
@@ -47,6 +50,10 @@ def read_chunks(rows: Rows, next_size: Callable[[], int], names: Collection[str]
             return _chunks_of_blocks(_blocks(chain([first], items), names), next_size)
         return _chunks_of_rows(first, items, next_size, names)
     return iter(())
+
+
+def _is_path(value: object) -> bool:
+    return isinstance(value, str | os.PathLike)
 
 
 def _chunks_of_rows(

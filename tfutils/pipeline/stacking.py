@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from tfutils.errors import DataError, SpecError
 from tfutils.pipeline.checks import check_known
-from tfutils.pipeline.elements import EMPTY_LIST, common_type, copied_array
 from tfutils.pipeline.rows import Chunk
 from tfutils.specs import ELEMENT_TYPES, checked_elements
+from tfutils.specs.inference import EMPTY_LIST, common_type, copied_array
 from tfutils.specs.tensor_spec import MAX_RANK, MAX_TENSOR_BYTES
 
 Shape = tuple[int, ...]

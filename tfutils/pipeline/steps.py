@@ -12,9 +12,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from tfutils.errors import DataError, SpecError
 from tfutils.pipeline.arrays import Namespace, namespace_of
-from tfutils.pipeline.elements import refuse_masked
 from tfutils.pipeline.rows import Rows
 from tfutils.specs import TensorSpec, checked_elements, element_type, type_name
+from tfutils.specs.inference import refuse_masked
 
 FLOAT = np.dtype(np.float32)
 DOUBLE = np.dtype(np.float64)
