@@ -42,6 +42,20 @@ def test_folders_globs_and_lists_come_in_natural_order(tmp_path):
         assert [episode.context for episode in read_log(path)] == ["1", "9", "10"]
 
 
+def test_a_folder_of_folders_is_not_an_empty_log(tmp_path):
+    assert list(read_log(tmp_path)) == []
+    write_log(f"{tmp_path}/monday/", EPISODE)
+    with pytest.raises(LogFormatError, match=r"holds no files.*give '.*/\*'"):
+        read_log(tmp_path)
+    assert_same(read_log(tmp_path / "*", EPISODE.specs), [EPISODE])
+
+
+def test_an_open_file_is_not_a_list_of_paths(tmp_path):
+    write_log(tmp_path / "a.jsonl", EPISODE)
+    with open(tmp_path / "a.jsonl") as file, pytest.raises(TFUtilsError, match="expected a log's path"):
+        read_log(file)
+
+
 @pytest.mark.parametrize("name", ["absent.log", "absent-*"])
 def test_an_absent_file_is_an_error_at_once(tmp_path, name):
     with pytest.raises(TFUtilsError, match=r"No such file.*absent"):

@@ -48,10 +48,12 @@ def read_log(
 def log_files(path: PathLike | Iterable[PathLike]) -> list[str]:
     """The files that `read_log` would read, in its order."""
     if not isinstance(path, str | os.PathLike):
+        if not isinstance(path, Iterable) or hasattr(path, "read"):  # a file's lines are not paths
+            raise SpecError(f"expected a log's path, or a list of paths, not {path!r:.80}")
         return [name for item in path for name in log_files(item)]
     name = os.fspath(path)
     if name != "-" and os.path.isdir(name):
-        return _in_natural_order(filter(os.path.isfile, glob.glob(os.path.join(glob.escape(name), "*"))))
+        return _files_in(name)
     if name == "-" or os.path.exists(name):
         return [name]
     if matches := glob.glob(name):
@@ -68,6 +70,15 @@ def specs_by_name(specs: Specs | None) -> dict[str, TensorSpec]:
         if by_name.setdefault(spec.name, spec) != spec:
             raise SpecError(f"two different specs are called {spec.name!r}")
     return by_name
+
+
+def _files_in(folder: str) -> list[str]:
+    entries = glob.glob(os.path.join(glob.escape(folder), "*"))
+    files = _in_natural_order(filter(os.path.isfile, entries))
+    if entries and not files:  # an empty log would hide the mistake
+        pattern = os.path.join(folder, "*")
+        raise LogFormatError(f"{folder}: it holds no files, and folders in it are not read; give {pattern!r}")
+    return files
 
 
 def _in_natural_order(names: Iterable[str]) -> list[str]:
