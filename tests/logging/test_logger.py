@@ -1,5 +1,6 @@
 import io
 import pickle
+import tempfile
 
 import numpy as np
 import pytest
@@ -325,3 +326,14 @@ def test_real_eviction_events_survive_as_text(tf, shared):
     for name in records.dtype.names:
         values = [step.float_list.value or step.int64_list.value for step in lists[name].feature]
         np.testing.assert_array_equal(np.array(values).ravel(), records[name].ravel())
+
+
+@pytest.mark.parametrize("mode", ["w+", "w+b"])
+@pytest.mark.parametrize("opener", [tempfile.NamedTemporaryFile, tempfile.SpooledTemporaryFile])
+def test_it_prints_to_wrapped_files(opener, mode):
+    log = Logger([DEPTH, WEIGHT])
+    log.log_event(EVENT)
+    with opener(mode=mode) as file:
+        log.print(file)
+        file.seek(0)
+        assert file.read() == (log.to_text().encode() if "b" in mode else log.to_text())

@@ -1,5 +1,6 @@
 import contextlib
 import errno
+import io
 import os
 import random
 import resource
@@ -148,3 +149,8 @@ def test_a_disk_that_fills_midway_costs_only_what_was_not_flushed(tmp_path, form
         writer.write(numbered(0))
     assert flushed > 1
     assert_same(list(read_log(path, salvage=lambda error: None))[:flushed], map(numbered, range(flushed)))
+
+
+def test_a_standard_output_without_bytes_is_named():
+    with contextlib.redirect_stdout(io.StringIO()), pytest.raises(LogFormatError, match="takes no bytes"):
+        write_log("-", counting(1))

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import Any, BinaryIO, cast
 
-from tfutils.errors import TFUtilsError
+from tfutils.errors import LogFormatError, TFUtilsError
 
 BUFFER_BYTES = 1 << 20
 
@@ -32,6 +32,8 @@ def named_failure(error: OSError, name: str) -> OSError:
 
 
 def standard_output() -> BinaryIO:
+    if not hasattr(sys.stdout, "buffer"):  # as in a notebook
+        raise LogFormatError("standard output takes no bytes here; write to a file, or use Logger.print")
     sys.stdout.flush()
     if isinstance(sys.stdout.buffer, io.RawIOBase):  # under `python -u`; a write might take only a part
         return open(sys.stdout.fileno(), "wb", closefd=False)

@@ -4,7 +4,6 @@ Values are kept as bytes, a column for each feature. Whole records whose types n
 as they came, in their own layout, and are split into the columns many at a time.
 """
 
-import io
 import sys
 from collections.abc import Iterable
 from typing import IO, Any
@@ -167,12 +166,15 @@ class Logger:
 
     def print(self, file: IO[Any] | None = None) -> None:
         """Writes `to_text()` to a text or binary file; by default, to standard output."""
-        if isinstance(file, io.RawIOBase | io.BufferedIOBase):
+        target: IO[Any] = sys.stdout if file is None else file
+        try:
+            target.write("")  # neither the class nor the mode of a wrapper tells what it takes
+        except TypeError:
             text = self._text()
             while text:  # an unbuffered file may take only a part
-                text = text[file.write(text) :]
+                text = text[target.write(text) :]
         else:
-            (sys.stdout if file is None else file).write(self.to_text())
+            target.write(self.to_text())
 
     def to_text(self) -> str:
         """A SequenceExample text proto, in the layout of LLVM 12's logger. With no events it is empty."""
