@@ -7,6 +7,8 @@ import resource
 import select
 import signal
 import stat
+import subprocess
+import sys
 import time
 
 import pytest
@@ -154,3 +156,16 @@ def test_a_disk_that_fills_midway_costs_only_what_was_not_flushed(tmp_path, form
 def test_a_standard_output_without_bytes_is_named():
     with contextlib.redirect_stdout(io.StringIO()), pytest.raises(LogFormatError, match="takes no bytes"):
         write_log("-", counting(1))
+
+
+@pytest.mark.parametrize("extension", ["log", "tfrecord.gz", "jsonl", "csv.gz", "parquet"])
+@pytest.mark.parametrize("ending", ["pass", "del writer; os._exit(0)"])
+def test_a_writer_that_is_never_closed_loses_nothing(tmp_path, extension, ending):
+    path = tmp_path / f"a.{extension}"
+    program = (
+        "import os, sys; from tfutils import Episode, LogWriter; "
+        "writer = LogWriter(sys.argv[1]); episode = Episode({'n': [1, 2]}); "
+        f"writer.write(episode); writer.write(episode); {ending}"
+    )
+    assert not subprocess.run([sys.executable, "-c", program, path], capture_output=True, check=True).stderr
+    assert [episode["n"].ravel().tolist() for episode in read_log(path)] == [[1, 2]] * 2

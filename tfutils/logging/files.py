@@ -90,6 +90,7 @@ class OutputFile:
     """A file being written. If `atomic`, it has a hidden name until `commit`."""
 
     def __init__(self, target: str | BinaryIO, *, atomic: bool, gzip: bool) -> None:
+        self.is_open = True
         self._scratch: str | None = None
         self._is_ours = isinstance(target, str)
         self._plain = self._open(target, atomic) if isinstance(target, str) else target
@@ -116,6 +117,7 @@ class OutputFile:
         self._plain.flush()
 
     def close(self) -> None:
+        self.is_open = False
         if self.file is not self._plain:
             self.file.close()
         self._plain.flush()
@@ -130,6 +132,7 @@ class OutputFile:
             self._scratch = None
 
     def abandon(self) -> None:
+        self.is_open = False
         for file in (self.file, self._plain):
             if self._is_ours or file is not self._plain:
                 with contextlib.suppress(OSError):

@@ -2,6 +2,7 @@
 
 import os
 import re
+import weakref
 from collections.abc import Iterable
 from types import TracebackType
 
@@ -48,6 +49,13 @@ def is_folder(path: str) -> bool:
     return path != "-" and (path.endswith(os.sep) or os.path.isdir(path))
 
 
+def _flush_if_forgotten(writer: FormatWriter, output: OutputFile, owner: int) -> None:
+    """As with Python's own files, what was written is not lost for want of a `close`."""
+    if output.is_open and os.getpid() == owner:  # a forked child would write it a second time
+        writer.flush()
+        output.flush()
+
+
 class LogWriter:
     """Writes episodes as they come. What it has flushed survives the death of the process.
 
@@ -89,6 +97,8 @@ class LogWriter:
         self._writer = self._writer_class(self._outputs[0].file)
         if not self._atomic and not self._gzip and self.path != "-" and os.path.isfile(self.path):
             self._writer.live_path = os.path.abspath(self.path)
+        if not self._atomic:
+            weakref.finalize(self, _flush_if_forgotten, self._writer, self._outputs[0], os.getpid())
 
     def write(self, episode: Episode) -> None:
         """Adds an episode. One that is refused leaves the log as it was."""
@@ -110,6 +120,8 @@ class LogWriter:
             else:
                 self._check_room()
                 self._writer.write(episode)
+                if not self.episodes and not self._atomic:
+                    self._writer.flush()  # loads the format's kernels now, rather than as Python exits
         except (LogFormatError, DataError) as error:
             context = f" ({episode.context!r:.80})" if episode.context else ""
             raise LogFormatError(f"{self._name}: episode {self.episodes}{context}: {error}") from None
