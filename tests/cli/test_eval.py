@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pytest
 from google.protobuf import text_format
+from small_models import save_function
 
 from tfutils import Episode, ModelEvaluator, read_log, write_log
 
@@ -64,6 +65,21 @@ def test_every_format_in_and_out(cli, policy, events, tmp_path, name):
     (episode,) = read_log(tmp_path / f"out-{name}")
     assert episode["inlining_decision"].ravel().tolist() == DECISIONS
     assert episode.rewards.ravel()[0] == 1.5
+
+
+def test_columns_keep_their_shapes_and_types_and_a_reward_can_be_an_input(cli, tmp_path):
+    inputs = dict.fromkeys(["x", "reward"], ("float32", [None, 1]))
+    save_function(tmp_path / "model", lambda x: {"y": x["x"] + x["reward"]}, inputs)
+    (tmp_path / "events.jsonl").write_text('{"x": 1, "id": 200, "reward": 5}')
+    (tmp_path / "id.json").write_text('[{"name": "id", "type": "uint8_t", "shape": [1]}]')
+    cli("eval", "model", "events.jsonl", "--specs", "id.json", "-o", "out.log", cwd=tmp_path, check=True)
+    (episode,) = read_log(tmp_path / "out.log")
+    assert {name: column.tolist() for name, column in episode.items()} == {
+        "x": [[1]],
+        "id": [[200]],
+        "y": [[[6]]],
+    }
+    assert (episode["id"].dtype, episode.rewards.item()) == (np.uint8, 5)
 
 
 def test_several_episodes(cli, tf, policy, events, tmp_path):

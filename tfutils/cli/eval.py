@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from tfutils.errors import DataError
 from tfutils.logging import Episode, LogWriter, read_log
-from tfutils.logging.reading import log_files
+from tfutils.logging.reading import log_files, specs_by_name
 from tfutils.model import ModelEvaluator
 from tfutils.model.engine_choice import ENGINES
 from tfutils.specs import load_output_specs, load_specs
@@ -29,6 +29,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--output-spec", metavar="F", help="a JSON file of output specs (default: the model's own)"
     )
+    parser.add_argument(
+        "--specs", metavar="F", help="types and shapes of other columns, for logs that hold none"
+    )
     parser.add_argument("--featurizer", metavar="F", help="a JSON featurizer to run before the model")
     parser.add_argument("--signature", metavar="S", help="the signature to evaluate")
     parser.add_argument("--tags", metavar="T", help="the graph's tags, separated by commas")
@@ -38,11 +41,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     log_files(arguments.events)  # a mistyped name should not wait for the model to load
+    given = specs_by_name(arguments.specs)
     with (
         LogWriter(arguments.output, arguments.format, atomic=True) as writer,
         _open_model(arguments) as model,
     ):
-        for index, episode in enumerate(read_log(arguments.events, model.inputs.specs_by_spelling())):
+        specs = specs_by_name(model.inputs.specs_by_spelling()) | given
+        for index, episode in enumerate(read_log(arguments.events, specs.values())):
             try:
                 outputs = model.evaluate_batch(episode)
             except DataError as error:

@@ -19,6 +19,10 @@ def input_columns(inputs: Inputs, given: Any) -> tuple[dict[str, NDArray[Any]], 
     if not hasattr(given, "keys"):
         raise DataError(f"expected a mapping of name to [events, ...] array, not {type(given).__name__}")
     names = tuple(given.keys())
+    # A log takes a column called "reward" for its reward, though a model may have an input of that name.
+    if getattr(given, "rewards", None) is not None and given.reward_name in inputs.needed:
+        given = {given.reward_name: given.rewards} | given.columns
+        names = tuple(given)
     columns = {
         port.name: checked_column(given[name], port.logged_spec.spec, name)
         if port.is_static

@@ -104,7 +104,7 @@ class ModelEvaluator:
     @property
     def needed_inputs(self) -> tuple[str, ...]:
         """The names of the features that the outputs depend on."""
-        return tuple(port.name for port in self._interface.inputs if port.role == "needed")
+        return self.inputs.needed
 
     def get_input(self, index: int) -> NDArray[Any]:
         return self.inputs[index]

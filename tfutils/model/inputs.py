@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from tfutils.errors import DataError, suggest
 from tfutils.model.interface import Port, input_record, positions_of, unknown_name
-from tfutils.specs import LoggedFeatureSpec, byte_gather, checked_value
+from tfutils.specs import TensorSpec, byte_gather, checked_value
 
 
 class Inputs:
@@ -18,6 +18,7 @@ class Inputs:
 
     def __init__(self, ports: Sequence[Port]) -> None:
         self._ports = ports
+        self.needed = tuple(port.name for port in ports if port.role == "needed")
         self._positions = positions_of(ports)
         self._last_match: tuple[tuple[str, ...] | None, list[tuple[Port, str]]] = None, []
         self._spellings: list[list[str]] = [[] for _ in ports]
@@ -64,10 +65,10 @@ class Inputs:
         """An input's current value as a column."""
         return np.broadcast_to(self[name], (count, *self[name].shape))
 
-    def specs_by_spelling(self) -> list[LoggedFeatureSpec]:
+    def specs_by_spelling(self) -> list[TensorSpec]:
         """Each feature's spec under every name that it answers to, for reading a log that holds no types."""
         return [
-            LoggedFeatureSpec(port.logged_spec.spec, name)
+            TensorSpec(name, port.dtype, _without_batch(port.logged_spec.spec.shape))
             for port, spellings in zip(self._ports, self._spellings, strict=True)
             for name in spellings
             if port.is_static and port.role != "reserved"
@@ -139,6 +140,10 @@ class Inputs:
 
     def __repr__(self) -> str:
         return f"Inputs({self.keys()})"
+
+
+def _without_batch(shape: tuple[int, ...]) -> tuple[int, ...]:
+    return shape[1:] if len(shape) > 1 and shape[0] == 1 else shape
 
 
 def _widest_word(*records: Any) -> np.dtype[Any]:
