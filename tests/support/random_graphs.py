@@ -7,6 +7,7 @@ is "rough": from then on it meets only ops that keep a small error small.
 
 import math
 from dataclasses import dataclass
+from unittest import mock
 
 import numpy as np
 from differential import ordinary, with_edges
@@ -111,9 +112,7 @@ def casting(b, x):
 @step(*NUMBERS)
 def arithmetic(b, x):
     function = b.pick([tf.add, tf.subtract, tf.multiply, tf.maximum, tf.minimum])
-    operands = [x, b.partner(x)][:: b.pick([1, -1])]
-    # TensorFlow's optimiser regroups chains of float arithmetic, which this stops.
-    return tf.raw_ops.Snapshot(input=function(*operands)) if x.dtype.is_floating else function(*operands)
+    return function(*[x, b.partner(x)][:: b.pick([1, -1])])
 
 
 @step(*COMMON)
@@ -308,3 +307,14 @@ def outputs_of(steps, inputs):
     for name, seed in steps:
         builder.add(name, seed)
     return [value.tensor for value in builder.values[::-3]]
+
+
+def graphs_as_written():
+    """Stops sessions from regrouping float arithmetic and from taking 0 * NaN for 0."""
+    make_config = tf.compat.v1.ConfigProto
+
+    def config(**fields):
+        rewrites = {"constant_folding": "OFF", "arithmetic_optimization": "OFF"}
+        return make_config(**fields, graph_options={"rewrite_options": rewrites})
+
+    return mock.patch.object(tf.compat.v1, "ConfigProto", config)

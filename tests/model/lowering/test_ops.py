@@ -82,7 +82,7 @@ def test_our_polynomials_are_accurate_over_the_whole_range(tmp_path, dtype, name
         expected = exact.get(name, getattr(np, name, None))(x.astype(np.float64)).astype(dtype)
     actual = ModelEvaluator(tmp_path, engine="native").evaluate_batch(columns)["y000"]
     # erfc's tail inherits the rounding of x * x.
-    units = 4 + (2 * np.minimum(x, 30) ** 2 if name == "erfc" else 0) + 8 * name.startswith("erf")
+    units = 4 + (2 * np.clip(x, 0, 30) ** 2 if name == "erfc" else 0) + 8 * name.startswith("erf")
     limits = np.finfo(dtype)
     assert np.isclose(actual, expected, units * limits.eps, 1e8 * limits.tiny, equal_nan=True).all()
 
