@@ -68,6 +68,15 @@ def test_normalize_keeps_the_differences_between_large_integers(traced):
     assert step(values).tolist() == traced(step, values).tolist() == [-0.5, 1.0]
 
 
+@pytest.mark.parametrize("dtype", ["float32", "int16", "int64"])
+@pytest.mark.parametrize("std", [0.3, 30, 3000, 3751, 30000])
+def test_normalize_is_accurate_however_far_the_mean_is_from_zero(traced, dtype, std):
+    step, values = Normalize(30000.123, std), np.arange(29990, 30010).astype(dtype)
+    exact = (values.astype(np.float64) - 30000.123) / std
+    for result in (step(values), traced(step, values)):
+        np.testing.assert_allclose(result, exact, rtol=1e-6, atol=1e-6)
+
+
 def test_normalize_takes_a_std_that_is_zero_as_a_float():
     assert Normalize(0, 1e-50)(np.float32([0, 1e-30])).tolist() == pytest.approx([0, 1e20])
 

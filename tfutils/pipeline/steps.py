@@ -19,6 +19,8 @@ from tfutils.specs.inference import refuse_masked
 FLOAT = np.dtype(np.float32)
 DOUBLE = np.dtype(np.float64)
 
+_MAX_FLOAT_MEAN_IN_STDS = 8  # keeps the rounding error in a z-score near zero below 1e-6
+
 
 class Step(ABC):
     """A function of one tensor."""
@@ -79,8 +81,7 @@ class Normalize(Step):
                 f"Normalize has {channels} channels, which do not divide the {count} element(s) "
                 f"of shape {list(shape)}"
             )
-        # Float would round away the differences between large integers before the mean is taken off.
-        working = np.result_type(dtype, self._narrowest_type)
+        working = DOUBLE if dtype == DOUBLE else self._narrowest_type
         mean, std = self._constants.astype(working)
         values = xp.cast(tensor, working)
         if channels == 1:
@@ -99,7 +100,9 @@ class Normalize(Step):
 
     @cached_property
     def _narrowest_type(self) -> np.dtype[Any]:
-        fits_float = np.abs(self._constants).max() < 1e30 and min(self.std) > 1e-30
+        """Float rounds a value and the mean before they are subtracted, which a small std would magnify."""
+        mean, std = np.abs(self._constants)
+        fits_float = std.max() < 1e30 and std.min() > 1e-30 and (mean <= _MAX_FLOAT_MEAN_IN_STDS * std).all()
         return FLOAT if fits_float else DOUBLE
 
 
