@@ -169,6 +169,22 @@ def test_a_failing_module_is_reported_and_retried_alone(cli, clang, sources):
     assert "pass --overwrite" in cli(*command).stderr
 
 
+@pytest.mark.parametrize("flag", ["-I", "-isystem"])
+def test_a_module_whose_header_changed_is_compiled_again(any_clang, sources, threads, flag):
+    folder = Path('my "inc\\lüdes"')
+    header = write_source(folder / "body.h", 1)
+    Path(sources[0]).write_text("#include <body.h>\n")
+    Path(sources[1]).write_text("int broken(")
+    options = {"compiler": any_clang, "flags": ["-Oz", flag, folder], "executor": threads}
+    assert len(collect(sources, "out.tfrecord", **options).failures) == 1
+    assert collect(sources, "out.tfrecord", **options).resumed == 3
+    header.write_text(header.read_text() + "int f(int x) { return x + 1; } int g(int x) { return f(x); }")
+    write_source(Path(sources[1]))
+    assert collect(sources, "out.tfrecord", **options).resumed == 2
+    collect(sources, "whole.tfrecord", **options)
+    assert Path("out.tfrecord").read_bytes() == Path("whole.tfrecord").read_bytes()
+
+
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_an_interrupted_run_resumes(cli, clang, sources, threads, number):
     # The smallest module comes last, and its compiler waits for as long as `hold` exists.

@@ -74,7 +74,7 @@ def collect(
             for rollout, outcome in enumerate(others)
             for episode in outcome.episodes
         ]
-        parts.save(keys[module.name], episodes)
+        parts.save(keys[module.name], episodes, plain.headers)
 
     with Parts(output, format, recipe, overwrite) as parts:
         missing = [module for module in modules if keys[module.name] not in parts.events]

@@ -1,14 +1,17 @@
 """How `collect` resumes: each finished module is a log of its own, in a hidden folder beside the output.
 
-A part is named by a hash of all that went into it, and by its number of events.
+A part is named by a hash of all that went into it, and by its number of events. The headers are known only
+after the build, so their stamps are in a file beside it.
 """
 
 import contextlib
 import fcntl
+import json
 import os
 import re
 import shutil
 from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 
 from tfutils.errors import LogFormatError, SpecError
@@ -36,9 +39,20 @@ class Parts:
             raise SpecError(f"another run is collecting into {output}") from None
         names = (re.fullmatch(r"(\w+)-([0-9]+)\.log", name) for name in os.listdir(self.folder))
         self.events = {name[1]: int(name[2]) for name in names if name}
+        self._drop_outdated()
 
-    def save(self, key: str, episodes: list[Episode]) -> None:
+    def _drop_outdated(self) -> None:
+        stamp_once = cache(stamp)
+        for key in list(self.events):
+            with contextlib.suppress(OSError, ValueError):
+                stamps = json.loads((self.folder / f"{key}.json").read_text())
+                if all(stamp_once(header) == earlier for header, earlier in stamps.items()):
+                    continue
+            (self.folder / f"{key}-{self.events.pop(key)}.log").unlink()
+
+    def save(self, key: str, episodes: list[Episode], headers: list[str]) -> None:
         events = sum(map(len, episodes))
+        (self.folder / f"{key}.json").write_text(json.dumps({header: stamp(header) for header in headers}))
         write_log(self.folder / f"{key}-{events}.log", episodes)
         self.events[key] = events
 

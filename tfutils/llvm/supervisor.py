@@ -11,7 +11,7 @@ import signal
 import subprocess
 import tempfile
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import IO, Any
 
 from tfutils.errors import CompilerError
@@ -72,6 +72,7 @@ class Supervisor:
         capture: bool = True,
         stdin: IO[bytes] | None = None,
         stdout: IO[bytes] | None = None,
+        environment: Mapping[str, str] | None = None,
         on_exit: Callable[[], object] = lambda: None,
     ) -> int:
         """Gives the process id. `capture` keeps the output for `finish` to put in its error."""
@@ -81,6 +82,7 @@ class Supervisor:
                 process = subprocess.Popen(
                     command.words,
                     cwd=command.directory,
+                    env=environment,
                     stdin=stdin or (subprocess.DEVNULL if capture else None),
                     stdout=stdout or (output if capture else None),
                     stderr=output if capture else None,

@@ -1,5 +1,7 @@
 """A trial compiles one module, plainly or with a policy, and measures the object. It runs on any worker."""
 
+import os
+import re
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,6 +12,7 @@ from tfutils.errors import SpecError, TFUtilsError
 from tfutils.jit.cache import cache_key
 from tfutils.llvm import host
 from tfutils.llvm.advisors import Advisor
+from tfutils.llvm.commands import Command
 from tfutils.llvm.corpus import Module
 from tfutils.llvm.measures import Measure, Measurement, function_sizes, measure_object
 from tfutils.llvm.packed_model import PackedModel
@@ -57,6 +60,7 @@ class Outcome:
     decisions: int
     episodes: list[Episode]
     functions: dict[str, int]
+    headers: list[str]  # that the plain build included
 
 
 @dataclass(frozen=True)
@@ -84,9 +88,9 @@ def run_trial(
         with Supervisor() as scratch:
             path = Path(scratch.folder, "module.o")
             command = module.command.writing_object(path)
-            episodes = []
+            episodes, headers = [], []
             if contender is None:
-                scratch.run(command, settings.timeout)
+                headers = _build_plainly(command, scratch, settings.timeout)
             else:
                 policy = contender.policy
                 episodes = host.run(
@@ -105,8 +109,20 @@ def run_trial(
                 sum(map(len, episodes)),
                 episodes if settings.keeps_episodes else [],
                 function_sizes(path, command, scratch) if settings.lists_functions else {},
+                headers if settings.keeps_episodes else [],
             )
     except (TFUtilsError, OSError) as error:
         return Failure(module.name, f"in {stage}, {error}")
     except Exception:  # from a user's policy or measure
         return Failure(module.name, f"in {stage}:\n{traceback.format_exc().rstrip()}")
+
+
+def _build_plainly(command: Command, scratch: Supervisor, timeout: float | None) -> list[str]:
+    """Gives the headers that were included. Clang is asked through its environment, so the flags stay."""
+    listing = Path(scratch.folder, "headers")
+    listing.touch()
+    asking = {"CC_PRINT_HEADERS": "1", "CC_PRINT_HEADERS_FILE": str(listing)}
+    scratch.start(command, timeout=timeout, environment=os.environ | asking)
+    scratch.finish()
+    names = {os.fsdecode(re.sub(rb"\\(.)", rb"\1", line)) for line in listing.read_bytes().splitlines()}
+    return sorted(os.path.join(command.path("."), name) for name in names)  # `..` may follow a link
