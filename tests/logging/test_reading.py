@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 import threading
@@ -66,6 +67,33 @@ def test_unknown_content_is_shown(tmp_path):
     (tmp_path / "a.out").write_bytes(b"\x7fELF\2\1\1" + bytes(99))
     with pytest.raises(LogFormatError, match=r"a\.out: .*ELF.*none of the formats"):
         list(read_log(tmp_path / "a.out"))
+
+
+def test_tensorflows_zlib_records_are_named(tf, tmp_path):
+    with tf.io.TFRecordWriter(str(tmp_path / "a.tfrecord"), "ZLIB") as writer:
+        writer.write(b"")
+    with pytest.raises(LogFormatError, match=r"a\.tfrecord: it is compressed with zlib"):
+        list(read_log(tmp_path / "a.tfrecord"))
+
+
+@pytest.mark.parametrize(("kind", "message"), [("zip", "zip archive"), ("bztar", "bzip2"), ("xztar", "xz")])
+def test_other_packings_are_named(tmp_path, kind, message):
+    write_log(tmp_path / "a.csv", EPISODE)
+    os.rename(shutil.make_archive(tmp_path / "packed", kind, tmp_path, "a.csv"), tmp_path / "b.csv")
+    with pytest.raises(LogFormatError, match=message):
+        list(read_log(tmp_path / "b.csv"))
+
+
+@pytest.mark.parametrize("format", ["text", "jsonl", "csv"])
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-be", "utf-32"])
+def test_text_formats_as_windows_saves_them(tmp_path, format, encoding):
+    episode, path = counting(20_000, "größe \N{GRINNING FACE}"), tmp_path / "a"
+    write_log(path, episode, format)
+    path.write_bytes(path.read_text("utf-8").replace("\n", "\r\n").encode(encoding))
+    assert_same(read_log(path, episode.specs), [episode])
+    path.write_bytes(path.read_bytes()[:-1])
+    with pytest.raises(LogFormatError, match=r"byte offset .*whole UTF-16"):
+        list(read_log(path))
 
 
 def test_progress_adds_up_to_the_files_size(tmp_path):

@@ -11,6 +11,7 @@ from typing import Any, BinaryIO, cast
 from tfutils.errors import LogFormatError, TFUtilsError
 
 BUFFER_BYTES = 1 << 20
+_READ_BYTES = 1 << 16
 
 
 class LogFileError(TFUtilsError, OSError):
@@ -59,7 +60,11 @@ def with_head(read_into: Callable[[memoryview], int], size: int) -> tuple[bytes,
     while filled < size and (count := read_into(buffer[filled:])):
         filled += count
     head = bytes(buffer[:filled])
-    return head, cast(BinaryIO, io.BufferedReader(_Replay(head, read_into), size))
+    return head, stream_of(read_into, head)
+
+
+def stream_of(read_into: Callable[[memoryview], int], head: bytes = b"") -> BinaryIO:
+    return cast(BinaryIO, io.BufferedReader(_Replay(head, read_into), _READ_BYTES))
 
 
 class _GzipMembers(io.RawIOBase):

@@ -22,6 +22,13 @@ Specs = Iterable[TensorSpec | LoggedFeatureSpec] | PathLike
 OnDamage = Callable[[LogFormatError], None]
 
 _GZIP_MAGIC = b"\x1f\x8b\x08"
+_OTHER_PACKINGS = {
+    "compressed with zlib": (b"x\x01", b"x\x9c", b"x\xda"),
+    "compressed with bzip2": (b"BZh9",),
+    "compressed with xz": (b"\xfd7zXZ",),
+    "compressed with zstd": (b"\x28\xb5\x2f\xfd",),
+    "a zip archive or a workbook": (b"PK\x03\x04",),
+}
 
 
 def read_log(
@@ -131,8 +138,12 @@ def _read_file(
 
 
 def _recognise(head: bytes, name: str) -> Format:
-    found = next((entry for entry in REGISTRY if entry.load().sniff(head)), None) or format_of_path(name)
-    if found is None:
+    if found := next((entry for entry in REGISTRY if entry.load().sniff(head)), None):
+        return found
+    for packing, magics in _OTHER_PACKINGS.items():
+        if head.startswith(magics):
+            raise LogFormatError(f"{name}: it is {packing}; a log must be plain or compressed with gzip")
+    if (found := format_of_path(name)) is None:
         raise LogFormatError(
             f"{name}: record 0, byte offset 0: it starts with {head[:24]!r}, like none of the formats "
             f"({', '.join(FORMATS)})"

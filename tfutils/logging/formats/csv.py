@@ -15,10 +15,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfutils.errors import DataError, LogFormatError
+from tfutils.logging.encodings import head_as_utf8
 from tfutils.logging.episode import Episode
 from tfutils.logging.formats.interface import MAX_LINE_BYTES, FormatWriter, Source
 from tfutils.logging.rows import cell_kernels as scan
-from tfutils.logging.rows.blocks import as_utf8, utf8
+from tfutils.logging.rows.blocks import utf8
 from tfutils.logging.rows.column_types import Cells
 from tfutils.logging.rows.csv_header import Header, Tensor, element_names, find_header, split_row, tensors_of
 from tfutils.logging.rows.csv_kernel import scan_csv
@@ -46,7 +47,7 @@ _LIKE_THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")
 
 
 def sniff(head: bytes) -> bool:
-    header = find_header(as_utf8(head) + b"\n")
+    header = find_header(head_as_utf8(head) + b"\n")
     is_ours = re.match(rb"episode,[^\n]*$", head) is not None  # with a header longer than the head
     return is_ours or (header is not None and header.has_names and header.has_numbers_below)
 

@@ -15,10 +15,11 @@ from numpy.typing import NDArray
 
 from tfutils.errors import DataError
 from tfutils.jit.kernels import address_of
+from tfutils.logging.encodings import head_as_utf8
 from tfutils.logging.episode import Episode
 from tfutils.logging.formats.interface import FormatWriter, Source
 from tfutils.logging.rows import cell_kernels as scan
-from tfutils.logging.rows.blocks import as_utf8, line_at, utf8
+from tfutils.logging.rows.blocks import line_at, utf8
 from tfutils.logging.rows.column_types import Cells
 from tfutils.logging.rows.json_kernel import ELEMENT, scan_json_lines
 from tfutils.logging.rows.layout import MAX_CELLS, Layout, Table, bracketed, check_width
@@ -48,7 +49,7 @@ _parse = json.JSONDecoder(
 
 
 def sniff(head: bytes) -> bool:
-    return re.match(rb'\s*(\[\s*)?\{\s*"', as_utf8(head)) is not None
+    return re.match(rb'\s*(\[\s*)?\{\s*"', head_as_utf8(head)) is not None
 
 
 def read(source: Source) -> Iterator[Episode]:

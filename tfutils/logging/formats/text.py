@@ -11,7 +11,8 @@ import re
 from collections.abc import Iterator
 from typing import Any, BinaryIO
 
-from tfutils.errors import LogFormatError
+from tfutils.errors import DataError, LogFormatError
+from tfutils.logging.encodings import file_as_utf8, head_as_utf8
 from tfutils.logging.episode import REWARD, Episode
 from tfutils.logging.example.decoder import PLAIN_EXAMPLE, Decoder
 from tfutils.logging.example.encoder import Encoder
@@ -29,7 +30,7 @@ _SEPARATOR = b"\n---"
 
 
 def sniff(head: bytes) -> bool:
-    return _opening(head.removeprefix(codecs.BOM_UTF8))[1] is not None
+    return _opening(head_as_utf8(head))[1] is not None
 
 
 def _opening(text: bytes | memoryview) -> tuple[bytes, bytes | None]:
@@ -40,22 +41,30 @@ def _opening(text: bytes | memoryview) -> tuple[bytes, bytes | None]:
 
 
 def read(source: Source) -> Iterator[Episode]:
-    window, parser, decoder = Window(source.file), TextParser(), Decoder(source.specs)
-    if window.fill(3) and window.data.startswith(codecs.BOM_UTF8):
-        window.start += len(codecs.BOM_UTF8)
-    record = 0
-    while window.fill(1):
-        size = window.find(_SEPARATOR)
-        text = window.view[window.start : window.start + size]
+    parser, decoder = TextParser(), Decoder(source.specs)
+    for record, offset, text in _texts(source):
         try:
             episode = _parse(text, parser, decoder)
         except LogFormatError as error:
             episode = None
-            source.damaged(str(error), record, window.offset + position_of(error))
+            source.damaged(str(error), record, offset + position_of(error))
         if episode is not None:
             yield episode
-        window.start = min(window.start + size + len(_SEPARATOR), window.end)
-        record += 1
+
+
+def _texts(source: Source) -> Iterator[tuple[int, int, memoryview]]:
+    """Each record's number, offset and text, which is good until the next."""
+    window, record = Window(file_as_utf8(source.file)), 0
+    try:
+        if window.fill(3) and window.data.startswith(codecs.BOM_UTF8):
+            window.start += len(codecs.BOM_UTF8)
+        while window.fill(1):
+            size = window.find(_SEPARATOR)
+            yield record, window.offset, window.view[window.start : window.start + size]
+            window.start = min(window.start + size + len(_SEPARATOR), window.end)
+            record += 1
+    except DataError as error:
+        raise source.error(str(error), record, window.offset) from None
 
 
 def _parse(text: memoryview, parser: TextParser, decoder: Decoder) -> Episode | None:

@@ -1,7 +1,6 @@
 """A text file as blocks of whole lines in UTF-8, and where in the file a position in a block is."""
 
 import codecs
-import json
 import re
 from collections.abc import Iterator
 
@@ -25,7 +24,6 @@ class Blocks:
         self.text = self._rest = b""
         self.is_last = self.is_cut = False
         self._chunks = chunks
-        self._decoder: codecs.IncrementalDecoder | None = None
         self._is_first = True
         self.offset = 0  # of the block
         self._counted, self._line = 0, 1  # a position in the block, and its line
@@ -60,18 +58,11 @@ class Blocks:
     def _read(self) -> bytes:
         data = next(self._chunks, b"")
         self.is_last = not data
-        if self._is_first:
-            self._is_first = False
-            encoding = json.detect_encoding(data)
-            if encoding == "utf-8-sig":
-                self.offset = len(codecs.BOM_UTF8)
-                return data[self.offset :]
-            if encoding != "utf-8":
-                self._decoder = codecs.getincrementaldecoder(encoding)()
-        try:
-            return self._decoder.decode(data, self.is_last).encode() if self._decoder else data
-        except UnicodeError as error:
-            raise DataError(f"the file is neither UTF-8 nor whole UTF-16: {error}") from None
+        is_first, self._is_first = self._is_first, False
+        if is_first and data.startswith(codecs.BOM_UTF8):
+            self.offset = len(codecs.BOM_UTF8)
+            return data[self.offset :]
+        return data
 
 
 def line_at(text: bytes, start: int) -> bytes:
@@ -83,8 +74,3 @@ def utf8(raw: bytes) -> str:
         return raw.decode()
     except UnicodeError:
         raise DataError(f"{raw!r:.80} is not UTF-8; save the file in that encoding") from None
-
-
-def as_utf8(head: bytes) -> bytes:
-    """The start of a file, for sniffing."""
-    return head.decode(json.detect_encoding(head), "replace").encode()

@@ -9,6 +9,7 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import BinaryIO
 
+from tfutils.logging.encodings import file_as_utf8
 from tfutils.logging.episode import Episode
 from tfutils.logging.formats.interface import Source
 from tfutils.logging.rows import blocks
@@ -63,7 +64,8 @@ def _size(item: Episode | Damage) -> int:
 
 
 def _chunks(file: BinaryIO) -> Iterator[bytes]:
-    return iter(lambda: file.read(blocks.BLOCK_BYTES), b"")
+    text = file_as_utf8(file)
+    return iter(lambda: text.read(blocks.BLOCK_BYTES), b"")
 
 
 def _chunks_at(path: str) -> Iterator[bytes]:
