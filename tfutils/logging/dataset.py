@@ -34,22 +34,17 @@ def as_dataset(paths: PathLike | Iterable[PathLike], specs: Specs | None = None)
     # A call from TensorFlow into Python costs as much as thousands of events, so each brings many episodes.
     chunks = tf.data.Dataset.from_generator(
         lambda: _chunks(_elements(files, by_name)),
-        output_signature=(signature, tf.TensorSpec((None, 2), tf.int64)),
+        output_signature=(signature, tf.TensorSpec((None,), tf.int64)),
     )
 
-    as_written = tf.autograph.experimental.do_not_convert
+    def episodes(columns: dict[str, Any], lengths: Any) -> Any:
+        return tf.data.Dataset.from_tensors(columns).rebatch(lengths)
 
-    def episodes(columns: dict[str, Any], spans: Any) -> Any:
-        def episode(start: Any, end: Any) -> dict[str, Any]:
-            return {name: tf.strided_slice(column, start, end) for name, column in columns.items()}
-
-        return tf.data.Dataset.from_tensor_slices((spans[:, :1], spans[:, 1:])).map(as_written(episode))
-
-    return chunks.flat_map(as_written(episodes))
+    return chunks.flat_map(tf.autograph.experimental.do_not_convert(episodes))
 
 
-def _chunks(elements: Iterable[Columns]) -> Iterator[tuple[Columns, NDArray[np.int64]]]:
-    """Episodes joined end to end, and where each starts and ends."""
+def _chunks(elements: Iterable[Columns]) -> Iterator[tuple[Columns, list[int]]]:
+    """Episodes joined end to end, and their lengths."""
     held: list[Columns] = []
     size = 0
     for element in elements:
@@ -62,10 +57,9 @@ def _chunks(elements: Iterable[Columns]) -> Iterator[tuple[Columns, NDArray[np.i
         yield _joined(held)
 
 
-def _joined(elements: list[Columns]) -> tuple[Columns, NDArray[np.int64]]:
-    edges = np.cumsum([0, *(len(next(iter(element.values()))) for element in elements)])
+def _joined(elements: list[Columns]) -> tuple[Columns, list[int]]:
     columns = {name: np.concatenate([element[name] for element in elements]) for name in elements[0]}
-    return columns, np.stack([edges[:-1], edges[1:]], axis=1)
+    return columns, [len(next(iter(element.values()))) for element in elements]
 
 
 def _first_specs(files: list[str]) -> dict[str, TensorSpec]:
@@ -78,12 +72,13 @@ def _elements(files: list[str], specs: dict[str, TensorSpec]) -> Iterator[Column
     for file in files:
         for index, episode in enumerate(read_log(file, specs.values())):
             rewards = {} if episode.rewards is None else {episode.reward_name: episode.rewards}
+            columns = rewards | episode.columns
             try:
-                yield {
-                    name: checked_column(
-                        rewards[name] if name in rewards and name not in episode else episode[name], spec
-                    )
+                element = {
+                    name: checked_column(columns[name] if name in columns else episode[name], spec)
                     for name, spec in specs.items()
                 }
             except DataError as error:
                 raise LogFormatError(f"{file}: episode {index}: {error}") from None
+            if len(episode):
+                yield element

@@ -52,14 +52,25 @@ class Episode:
     ) -> None:
         self._records: NDArray[np.void] | None = None
         self._columns = {name: _as_column(values, name) for name, values in columns.items()}
-        self.rewards = None if rewards is None else _as_column(rewards, reward_name)
+        self._describe(rewards, context, reward_name, ports, advice_spec, foreign)
         self._length = len(next(iter(self._columns.values()), () if self.rewards is None else self.rewards))
+        self.check()
+
+    def _describe(
+        self,
+        rewards: ArrayLike | None,
+        context: str | None,
+        reward_name: str = REWARD,
+        ports: Mapping[str, int] | None = None,
+        advice_spec: TensorSpec | None = None,
+        foreign: "Foreign | None" = None,
+    ) -> None:
+        self.rewards = None if rewards is None else _as_column(rewards, reward_name)
         self.context = context or ""
         self.reward_name = reward_name
         self.ports = ports or {}
         self.advice_spec = advice_spec
         self.foreign = foreign
-        self.check()
 
     @classmethod
     def from_records(
@@ -75,8 +86,9 @@ class Episode:
         if type(records) is not np.ndarray:  # it may have a mask
             for name in records.dtype.names or ():
                 _as_column(records[name], name)
-        self = cls({}, rewards, context, **keywords)
-        self._records, self._length = records, len(records)
+        self = cls.__new__(cls)
+        self._records, self._columns, self._length = records, {}, len(records)
+        self._describe(rewards, context, **keywords)
         self.check()
         return self
 
