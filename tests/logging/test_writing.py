@@ -68,6 +68,14 @@ def test_a_folder_holds_only_the_last_log_and_other_peoples_files(tmp_path, atom
     assert_same(read_log(tmp_path), [counting(2, "../f")])
 
 
+@pytest.mark.parametrize("format", ["tfrecord", "text.gz"])
+def test_a_folder_never_holds_two_series(tmp_path, format):
+    write_log(tmp_path, counting(1))
+    with pytest.raises(LogFormatError, match=r"holds a log of \.pbtxt files"):
+        write_log(tmp_path, read_log(tmp_path), format)
+    assert_same(read_log(tmp_path), [counting(1)])
+
+
 def test_misuse_is_named(tmp_path):
     with pytest.raises(LogFormatError, match="does not tell the format"):
         LogWriter(tmp_path / "a.bin")

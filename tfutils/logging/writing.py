@@ -12,6 +12,8 @@ from tfutils.logging.files import OutputFile, named_failure, naming_failures, st
 from tfutils.logging.formats import GZIP_SUFFIX, REGISTRY, format_named, format_of_path
 from tfutils.logging.formats.interface import FormatWriter
 
+_EPISODE_FILE = re.compile(r"episode-([0-9]{6,})(\..+)")
+
 
 def write_log(
     path: str | os.PathLike[str], episodes: Iterable[Episode] | Episode, format: str | None = None
@@ -89,6 +91,7 @@ class LogWriter:
         if self._is_folder:
             self._made_folder = not os.path.isdir(self.path)
             os.makedirs(self.path, exist_ok=True)
+            self._refuse_other_formats()
             if not self._atomic:
                 self._remove_stale_files()
             return
@@ -155,12 +158,23 @@ class LogWriter:
             output.abandon()
             raise
 
+    def _episode_files(self) -> list[re.Match[str]]:
+        """Each with its number and its extension."""
+        return list(filter(None, map(_EPISODE_FILE.fullmatch, os.listdir(self.path))))
+
+    def _refuse_other_formats(self) -> None:
+        for file in self._episode_files():
+            if file[2] != self._extension and format_of_path(file[0]):
+                raise LogFormatError(
+                    f"{self._name}: it holds a log of {file[2]} files, which would be read as part of "
+                    "this one; remove them, or choose another folder"
+                )
+
     def _remove_stale_files(self) -> None:
         """The rest of an earlier, longer log in the folder would be read as part of this one."""
-        for name in os.listdir(self.path):
-            match = re.fullmatch(rf"episode-([0-9]{{6,}}){re.escape(self._extension)}", name)
-            if match and int(match[1]) >= self.episodes:
-                os.unlink(os.path.join(self.path, name))
+        for file in self._episode_files():
+            if file[2] == self._extension and int(file[1]) >= self.episodes:
+                os.unlink(os.path.join(self.path, file[0]))
 
     def flush(self) -> None:
         """Hands all that was written to the operating system."""
