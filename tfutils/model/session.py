@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from tfutils.errors import EvaluationError
 from tfutils.model.saved_model import SavedModel, tensorflow_message, tf
+from tfutils.native.denormals import flushing_caller
 
 from tensorflow.core.protobuf.config_pb2 import CallableOptions  # isort: skip
 
@@ -34,7 +35,7 @@ class SessionCall:
             self.start()
         run = self._callables.get(in_this_thread) or self._make_callable(in_this_thread)
         try:
-            return run(*feeds)  # type: ignore[no-any-return]
+            return flushing_caller()(run, tuple(feeds))  # type: ignore[no-any-return]
         except tf.errors.OpError as error:
             raise EvaluationError(tensorflow_message(error)) from None
 

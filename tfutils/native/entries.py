@@ -20,7 +20,8 @@ from tfutils.native.abi import (
     Slot,
 )
 from tfutils.native.builder import I1, I32, I64, POINTER, VOID, Builder, Value, as_index
-from tfutils.native.kernel import Kernel, flush_denormals
+from tfutils.native.denormals import flush_denormals
+from tfutils.native.kernel import Kernel
 from tfutils.native.schedule import aligned
 
 Record = np.dtype[np.void]

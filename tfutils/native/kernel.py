@@ -1,10 +1,10 @@
 """Emits a schedule as functions of `(constants, inputs, outputs, scratch)` that allocate nothing."""
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-from tfutils.native.builder import I32, I64, POINTER, VOID, Builder, Value, Vectors
+from tfutils.native.builder import I64, POINTER, VOID, Builder, Value, Vectors
 from tfutils.native.expressions import Load, Region
 from tfutils.native.graph import MatMul
 from tfutils.native.live_rows import Mask
@@ -14,8 +14,6 @@ from tfutils.native.memory import ConstantPool, Memory
 from tfutils.native.schedule import RowList, Schedule, Step
 
 _STEPS_PER_FUNCTION = 128  # LLVM's time grows faster than a function does
-_X86_FLUSH_DENORMALS = 0x8040
-_ARM_FLUSH_DENORMALS = 1 << 24
 
 
 class Kernel:
@@ -39,23 +37,6 @@ class Kernel:
     def call(self, code: Builder, constants: Value, inputs: Value, outputs: Value, scratch: Value) -> None:
         for function in self._functions:
             code.call(function, [constants, inputs, outputs, scratch])
-
-
-def flush_denormals(code: Builder) -> Callable[[], object]:
-    """Makes the CPU treat denormal floats as zero, as TensorFlow does. Returns what emits the undoing."""
-    triple = code.module.triple
-    if triple.startswith("x86_64"):
-        with code.goto_entry_block():
-            saved, changed = code.alloca(I32), code.alloca(I32)
-        code.external("llvm.x86.sse.stmxcsr", VOID, saved)
-        code.store(code.or_(code.load(saved), I32(_X86_FLUSH_DENORMALS)), changed)
-        code.external("llvm.x86.sse.ldmxcsr", VOID, changed)
-        return lambda: code.external("llvm.x86.sse.ldmxcsr", VOID, saved)
-    if triple.startswith(("aarch64", "arm64")):
-        before = code.external("llvm.aarch64.get.fpcr", I64)
-        code.external("llvm.aarch64.set.fpcr", VOID, code.or_(before, I64(_ARM_FLUSH_DENORMALS)))
-        return lambda: code.external("llvm.aarch64.set.fpcr", VOID, before)
-    return lambda: None
 
 
 def _emit_steps(code: Builder, memory: Memory, vectors: Vectors, steps: Sequence[Step]) -> None:

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from differential import check_function, ordinary, save_for, with_edges
+from differential import check_function, one_by_one, ordinary, save_for, with_edges
 
 from tfutils import ModelEvaluator
 from tfutils.errors import EvaluationError, UnsupportedModelError
@@ -333,3 +333,17 @@ def test_other_ops_run_on_tensorflow_and_are_named(tmp_path, function, op):
     assert op in model.engine_reason
     with pytest.raises(UnsupportedModelError, match=op):
         ModelEvaluator(tmp_path, engine="native")
+
+
+@pytest.mark.parametrize("engine", ["native", "tensorflow"])
+def test_denormals_are_zero_in_a_model_and_only_there(tmp_path, engine):
+    tiny = np.float32([[1e-20], [1e-18]])
+    columns = save_for(tmp_path, lambda x, at: tf.gather(tf.sign(x * x), at), tiny, np.zeros((2, 1), int))
+    model = ModelEvaluator(tmp_path, engine=engine)
+    for answers in (one_by_one(model, columns), model.evaluate_batch(columns)):
+        assert answers["y000"].tolist() == [[0], [1]]
+    assert (tiny * tiny).view(np.int32).all()
+    model.inputs["x1"] = 5
+    with pytest.raises(EvaluationError):
+        model.evaluate()
+    assert (tiny * tiny).view(np.int32).all()
