@@ -139,6 +139,21 @@ def test_damaged_parquet(tmp_path, monkeypatch):
         list(read_log(path))
 
 
+def test_no_changed_byte_in_a_parquet_footer_ends_the_process(tmp_path):
+    write_log(tmp_path / "a.parquet", counting(2))
+    script = """if True:
+        import contextlib, pathlib, tfutils
+        path = pathlib.Path("a.parquet")
+        data = path.read_bytes()
+        for at in range(len(data) - 8 - int.from_bytes(data[-8:-4], "little"), len(data)):
+            path.write_bytes(data[:at] + bytes([data[at] ^ 2]) + data[at + 1 :])
+            with contextlib.suppress(tfutils.TFUtilsError):
+                list(tfutils.read_log(path))
+    """
+    done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
 def run_python(root, code, *words):
     code = f"import sys; sys.path.append({str(root / 'tests' / 'support')!r})\n{code}"
     return subprocess.run([sys.executable, "-c", code, *map(str, words)], capture_output=True, text=True)

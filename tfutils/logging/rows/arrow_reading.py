@@ -80,13 +80,15 @@ class _Reader:
         self._learn(file.schema_arrow)
         for index in range(file.num_row_groups):
             group = file.metadata.row_group(index)
-            chunks = [group.column(column) for column in range(group.num_columns)]
-            self._offset = min(
-                (chunk.dictionary_page_offset or chunk.data_page_offset for chunk in chunks), default=0
-            )
-            row_values = sum(chunk.num_values for chunk in chunks) // max(1, group.num_rows)
-            end = self._row + group.num_rows
+            self._offset, end = self._file.size(), self._row + group.num_rows
             try:
+                # Reading no rows raises for a damaged description, on which `column` would abort the process.
+                next(file.reader.iter_batches(0, [index], use_threads=False), None)
+                chunks = [group.column(column) for column in range(file.metadata.num_columns)]
+                self._offset = min(
+                    (chunk.dictionary_page_offset or chunk.data_page_offset for chunk in chunks), default=0
+                )
+                row_values = sum(chunk.num_values for chunk in chunks) // max(1, group.num_rows)
                 if row_values > MAX_ROW_VALUES:
                     raise DataError(f"a row has {row_values} values; the limit is {MAX_ROW_VALUES}")
                 for batch in file.iter_batches(1 + _BATCH_VALUES // max(1, row_values), [index]):
