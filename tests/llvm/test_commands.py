@@ -59,6 +59,10 @@ def test_flags_go_before_the_end_of_the_options():
     )
 
 
+def test_an_options_value_does_not_end_the_options():
+    assert repr(command("clang -I -- -c a.c").adding(["-Oz"])) == "clang -I -- -c a.c -Oz"
+
+
 def test_swapping_the_compiler_keeps_the_language():
     assert repr(command("ccache g++ -c a.c").with_compiler(["clang"])) == "clang --driver-mode=g++ -c a.c"
     assert repr(command("cc -c a.c").with_compiler(["clang++"])) == "clang++ --driver-mode=gcc -c a.c"

@@ -6,8 +6,9 @@ A launcher consults this module before every step of a build, so it imports noth
 import os
 import re
 import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+from itertools import takewhile
 
 from tfutils.errors import SpecError
 from tfutils.llvm.words import Word, reading_response_files
@@ -61,8 +62,7 @@ class Command:
     @cached_property
     def arguments(self) -> list[Argument]:
         """What follows the program, with response files read."""
-        words = reading_response_files(self.words[len(self.program) :], self.path)
-        return [(word, next(words, "")) if word in _WITH_VALUE else (word,) for word in words]
+        return _grouped(reading_response_files(self.words[len(self.program) :], self.path))
 
     @cached_property
     def is_driver(self) -> bool:
@@ -128,8 +128,9 @@ class Command:
 
     def adding(self, flags: Sequence[str]) -> "Command":
         """The flags go last, where they win, but before a `--` that ends the options."""
-        end = self.words.index("--", len(self.program)) if "--" in self.words[len(self.program) :] else None
-        return Command([*self.words[:end], *flags, *(self.words[end:] if end else ())], self.directory)
+        options = takewhile(("--",).__ne__, _grouped(iter(self.words[len(self.program) :])))
+        end = len(self.program) + sum(map(len, options))
+        return Command([*self.words[:end], *flags, *self.words[end:]], self.directory)
 
     def adding_llvm_flags(self, flags: Sequence[str]) -> "Command":
         return self.adding([word for flag in flags for word in ("-mllvm", flag)] if self.is_clang else flags)
@@ -194,6 +195,10 @@ class Command:
 
 def is_source_name(name: str) -> bool:
     return _SOURCE.search(name) is not None
+
+
+def _grouped(words: Iterator[str]) -> list[Argument]:
+    return [(word, next(words, "")) if word in _WITH_VALUE else (word,) for word in words]
 
 
 def _find_compiler(words: Sequence[str]) -> tuple[int, str]:
