@@ -108,6 +108,10 @@ class _Reader:
     def _split(self, batch: Any) -> Iterator[Episode]:
         if not batch.num_rows:
             return
+        if batch.num_columns != len(self._fields):  # pyarrow drops a group that has no members
+            raise DataError(
+                f"the footer names {len(self._fields)} columns, but {batch.num_columns} have data"
+            )
         records, rewards = self._packed(batch)
         labels = {
             item.role: batch.column(index) for index, item in self._meanings.items() if item.role in LABELS
