@@ -159,9 +159,13 @@ def run_python(root, code, *words):
     return subprocess.run([sys.executable, "-c", code, *map(str, words)], capture_output=True, text=True)
 
 
-def test_a_column_with_no_data_does_not_shift_the_others(root):
-    with pytest.raises(LogFormatError, match="names 5 columns, but 4 have data"):
-        list(read_log(root / "tests/logging/rows/golden/empty-group.bin"))
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [("empty-group", "names 5 columns, but 4 have data"), ("index-past-dictionary", "cut or corrupt")],
+)
+def test_parquet_that_pyarrow_reads_without_complaint(root, name, message):
+    with pytest.raises(LogFormatError, match=message):
+        list(read_log(root / f"tests/logging/rows/golden/{name}.bin"))
 
 
 def test_a_corrupt_page_length_is_not_allocated(root):

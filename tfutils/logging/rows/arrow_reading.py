@@ -69,7 +69,6 @@ class _Reader:
         self._learn(batches.schema)
         self._offset = self._file.tell()
         for batch in batches:
-            batch.validate(full=True)
             yield from self._split(batch)
             self._offset = self._file.tell()
 
@@ -106,6 +105,7 @@ class _Reader:
         self._is_from_pandas = b"pandas" in (schema.metadata or {})
 
     def _split(self, batch: Any) -> Iterator[Episode]:
+        batch.validate(full=True)
         if not batch.num_rows:
             return
         if batch.num_columns != len(self._fields):  # pyarrow drops a group that has no members
