@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import row_fuzzing
@@ -166,6 +167,12 @@ def run_python(root, code, *words):
 def test_parquet_that_pyarrow_reads_without_complaint(root, name, message):
     with pytest.raises(LogFormatError, match=message):
         list(read_log(root / f"tests/logging/rows/golden/{name}.bin"))
+
+
+def test_episodes_may_be_labelled_with_any_duration(tmp_path):
+    labels = pa.array([2**62, 2**62, 1], pa.duration("s"))
+    pq.write_table(pa.table({"episode": labels, "a": [1, 2, 3]}), tmp_path / "a.parquet")
+    assert [len(episode) for episode in read_log(tmp_path / "a.parquet")] == [2, 1]
 
 
 def test_a_corrupt_page_length_is_not_allocated(root):

@@ -114,7 +114,9 @@ class _Reader:
             )
         records, rewards = self._packed(batch)
         labels = {
-            item.role: batch.column(index) for index, item in self._meanings.items() if item.role in LABELS
+            item.role: _plain_label(batch.column(index))
+            for index, item in self._meanings.items()
+            if item.role in LABELS
         }
         starts = _run_starts(list(labels.values()), batch.num_rows)
         numbers, contexts = (_values_at(labels.get(role), starts) for role in LABELS)
@@ -205,6 +207,12 @@ def _numbers(array: Any) -> NDArray[Any]:
         bits = np.unpackbits(np.frombuffer(data, np.uint8), bitorder="little")
         return bits[array.offset : array.offset + len(array)].view(dtype)
     return np.frombuffer(data, dtype, len(array), array.offset * dtype.itemsize)
+
+
+def _plain_label(label: Any) -> Any:
+    """Arrow spells out times and the like, since Python's own types cannot hold them all."""
+    kind = label.type.value_type if isinstance(label, pa.DictionaryArray) else label.type
+    return label if kind in _NUMBERS or kind in _TEXTS else label.cast(pa.large_string())
 
 
 def _run_starts(labels: list[Any], count: int) -> list[int]:
