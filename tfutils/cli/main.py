@@ -69,7 +69,12 @@ def _import_command(name: str) -> ModuleType:
             "OPENBLAS_NUM_THREADS", "1"
         )  # we use no BLAS, and its threads slow NumPy's import
     atexit.register(gc.freeze)  # a last collection would only delay the exit
-    return import_module(f"tfutils.cli.{name}")
+    gc.disable()  # imports make many objects, and all of them stay
+    try:
+        return import_module(f"tfutils.cli.{name}")
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @contextlib.contextmanager
