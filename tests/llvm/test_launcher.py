@@ -4,6 +4,8 @@ import shlex
 import signal
 import subprocess
 import sys
+import threading
+import time
 from pathlib import Path
 
 import psutil
@@ -11,6 +13,8 @@ import pytest
 from compiling import TFUTILS, processes_naming, wait_until, write_script, write_source
 
 from tfutils import read_log
+from tfutils.llvm.commands import Command
+from tfutils.llvm.supervisor import Supervisor
 
 
 def logs_by_output(folder):
@@ -116,6 +120,25 @@ def test_a_featurizer_runs_before_the_model(cli, clang, tf, save_model):
     [episode] = read_log("a.log")
     assert (episode["inlining_decision"] == (episode["callee_basic_block_count"] > 2)).all()
     assert episode["inlining_decision"].any() and not episode["inlining_decision"].all()
+
+
+def test_an_interrupt_as_the_compiler_starts_leaves_none_running(monkeypatch):
+    started, start = [], subprocess.Popen
+
+    def start_and_interrupt(*arguments, **options):
+        started.append(start(*arguments, **options))
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGUSR1)
+        time.sleep(0.1)
+        return started[0]
+
+    previous = signal.signal(signal.SIGUSR1, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt), Supervisor() as supervisor:
+            monkeypatch.setattr(subprocess, "Popen", start_and_interrupt)
+            supervisor.run(Command(["sleep", "10"]))
+    finally:
+        signal.signal(signal.SIGUSR1, previous)
+    assert started[0].poll() is not None
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])

@@ -12,6 +12,7 @@ import subprocess
 import tempfile
 import threading
 from collections.abc import Callable, Mapping
+from concurrent.futures import Future
 from typing import IO, Any
 
 from tfutils.errors import CompilerError
@@ -26,6 +27,8 @@ rm -rf "$0"
 [ -n "$group" ] && sleep {_GRACE_SECONDS} && kill -KILL "-$group"
 """
 _SHOWN_OUTPUT_BYTES = 8000
+
+_Start = Future["subprocess.Popen[bytes]"]
 
 
 class CommandFailedError(CompilerError):
@@ -61,7 +64,7 @@ class Supervisor:
             bufsize=0,
             start_new_session=True,
         )
-        self._process: subprocess.Popen[bytes] | None = None
+        self._started: _Start | None = None
         self._output = os.path.join(self.folder, "output")
 
     def start(
@@ -77,9 +80,10 @@ class Supervisor:
     ) -> int:
         """Gives the process id. `capture` keeps the output for `finish` to put in its error."""
         self._program, self._timeout, self._timed_out = command.program[-1], timeout, False
-        with open(self._output, "wb") as output:
-            try:
-                process = subprocess.Popen(
+
+        def launch() -> "subprocess.Popen[bytes]":
+            with open(self._output, "wb") as output:
+                return subprocess.Popen(
                     command.words,
                     cwd=command.directory,
                     env=environment,
@@ -89,23 +93,24 @@ class Supervisor:
                     close_fds=capture,  # Make's job server and `<(...)` are inherited descriptors
                     start_new_session=True,
                 )
-            except OSError as error:
-                raise CompilerError(
-                    f"cannot run {command.words[0]}: {error.strerror}: {error.filename}"
-                ) from None
-        self._watch(str(process.pid))
-        self._exited = threading.Event()
-        threading.Thread(target=self._await_exit, args=(process, on_exit), daemon=True).start()
-        self._process = process
+
+        self._exited, self._started = threading.Event(), _Start()
+        threading.Thread(target=self._attend, args=(launch, self._started, on_exit), daemon=True).start()
+        try:
+            process = self._started.result()
+        except OSError as error:
+            raise CompilerError(
+                f"cannot run {command.words[0]}: {error.strerror}: {error.filename}"
+            ) from None
         if timeout is not None:
             threading.Thread(target=self._enforce, args=(process, self._exited, timeout), daemon=True).start()
         return process.pid
 
     def finish(self) -> None:
         """Waits for the command, and raises unless it succeeded."""
-        assert self._process is not None
+        assert self._started is not None
         self._exited.wait()
-        status, self._process = self._process.returncode, None
+        status, self._started = self._started.result().returncode, None
         self._watch("")
         if status != 0 and self._timed_out:
             raise CompilerError(f"{self._program} was stopped at the timeout of {self._timeout:g} s")
@@ -123,10 +128,11 @@ class Supervisor:
             return stdout.read().decode(errors="replace")
 
     def close(self, cause: BaseException | None = None) -> None:
-        if self._process is not None:
+        started = self._started
+        if started and not started.cancel() and started.exception() is None:
             number = signal.SIGINT if isinstance(cause, KeyboardInterrupt) else signal.SIGTERM
-            _stop(self._process, self._exited, cause.number if isinstance(cause, Signalled) else number)
-            self._process = None
+            _stop(started.result(), self._exited, cause.number if isinstance(cause, Signalled) else number)
+        self._started = None
         shutil.rmtree(self.folder, ignore_errors=True)
         if self._watchdog.returncode is None:
             self._watchdog.kill()
@@ -142,7 +148,19 @@ class Supervisor:
         assert self._watchdog.stdin is not None
         self._watchdog.stdin.write(f"{group}\n".encode())
 
-    def _await_exit(self, process: "subprocess.Popen[bytes]", on_exit: Callable[[], object]) -> None:
+    def _attend(
+        self, launch: Callable[[], "subprocess.Popen[bytes]"], started: _Start, on_exit: Callable[[], object]
+    ) -> None:
+        """In a thread of its own, where no signal handler can come between the start and the note of it."""
+        if not started.set_running_or_notify_cancel():
+            return
+        try:
+            process = launch()
+            self._watch(str(process.pid))
+        except Exception as error:
+            started.set_exception(error)
+            return
+        started.set_result(process)
         if process.wait() != 0:
             _signal_group(process, signal.SIGKILL)  # a killed driver leaves its `-cc1` behind
         on_exit()
