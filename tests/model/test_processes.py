@@ -143,6 +143,9 @@ def test_creating_and_closing_leaks_nothing(root, require, engine, count):
             "threads": len(os.listdir("/proc/self/task")),
         }
 
+    usage_after(1)
+    for number in range(1_000_000):  # pathlib interns names, and Python's table of them doubles once with use
+        sys.intern(str(number))
     before, after = usage_after(100), usage_after(count)
     slack = {"heap bytes": 300_000, "Python objects": 500}  # libraries have bounded caches
     assert not {
