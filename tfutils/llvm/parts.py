@@ -45,15 +45,15 @@ class Parts:
         stamp_once = cache(stamp)
         for key in list(self.events):
             with contextlib.suppress(OSError, ValueError):
-                stamps = json.loads((self.folder / f"{key}.json").read_text())
+                stamps = json.loads(self._stamps_path(key).read_text())
                 if all(stamp_once(header) == earlier for header, earlier in stamps.items()):
                     continue
-            (self.folder / f"{key}-{self.events.pop(key)}.log").unlink()
+            self._log_path(key, self.events.pop(key)).unlink()
 
     def save(self, key: str, episodes: list[Episode], headers: list[str]) -> None:
         events = sum(map(len, episodes))
-        (self.folder / f"{key}.json").write_text(json.dumps({header: stamp(header) for header in headers}))
-        write_log(self.folder / f"{key}-{events}.log", episodes)
+        self._stamps_path(key).write_text(json.dumps({header: stamp(header) for header in headers}))
+        write_log(self._log_path(key, events), episodes)
         self.events[key] = events
 
     def merge(self, keys: Iterable[str]) -> int:
@@ -76,8 +76,14 @@ class Parts:
             self.folder.rmdir()  # only if it is empty
         os.close(self._lock)
 
+    def _log_path(self, key: str, events: int) -> Path:
+        return self.folder / f"{key}-{events}.log"
+
+    def _stamps_path(self, key: str) -> Path:
+        return self.folder / f"{key}.json"
+
     def _read(self, key: str) -> list[Episode]:
-        path = self.folder / f"{key}-{self.events[key]}.log"
+        path = self._log_path(key, self.events[key])
         with contextlib.suppress(LogFormatError):
             episodes = list(read_log(path, format="log"))
             if sum(map(len, episodes)) == self.events[key]:

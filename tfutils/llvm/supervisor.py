@@ -119,10 +119,12 @@ class Supervisor:
                 shown = output.read(_SHOWN_OUTPUT_BYTES) + (b"\n..." if output.read(1) else b"")
             raise CommandFailedError(self._program, status, shown.decode(errors="replace"))
 
-    def run(self, command: Command, timeout: float | None = None) -> str:
+    def run(
+        self, command: Command, timeout: float | None = None, environment: Mapping[str, str] | None = None
+    ) -> str:
         """Runs a command to its end, and gives its standard output."""
         with tempfile.TemporaryFile(dir=self.folder) as stdout:
-            self.start(command, timeout=timeout, stdout=stdout)
+            self.start(command, timeout=timeout, stdout=stdout, environment=environment)
             self.finish()
             stdout.seek(0)
             return stdout.read().decode(errors="replace")

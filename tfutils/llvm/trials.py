@@ -89,8 +89,10 @@ def run_trial(
             path = Path(scratch.folder, "module.o")
             command = module.command.writing_object(path)
             episodes, headers = [], []
-            if contender is None:
-                headers = _build_plainly(command, scratch, settings.timeout)
+            if contender is None and settings.keeps_episodes:
+                headers = _build_listing_headers(command, scratch, settings.timeout)
+            elif contender is None:
+                scratch.run(command, settings.timeout)
             else:
                 policy = contender.policy
                 episodes = host.run(
@@ -109,7 +111,7 @@ def run_trial(
                 sum(map(len, episodes)),
                 episodes if settings.keeps_episodes else [],
                 function_sizes(path, command, scratch) if settings.lists_functions else {},
-                headers if settings.keeps_episodes else [],
+                headers,
             )
     except (TFUtilsError, OSError) as error:
         return Failure(module.name, f"in {stage}, {error}")
@@ -117,12 +119,11 @@ def run_trial(
         return Failure(module.name, f"in {stage}:\n{traceback.format_exc().rstrip()}")
 
 
-def _build_plainly(command: Command, scratch: Supervisor, timeout: float | None) -> list[str]:
+def _build_listing_headers(command: Command, scratch: Supervisor, timeout: float | None) -> list[str]:
     """Gives the headers that were included. Clang is asked through its environment, so the flags stay."""
     listing = Path(scratch.folder, "headers")
     listing.touch()
     asking = {"CC_PRINT_HEADERS": "1", "CC_PRINT_HEADERS_FILE": str(listing)}
-    scratch.start(command, timeout=timeout, environment=os.environ | asking)
-    scratch.finish()
+    scratch.run(command, timeout, os.environ | asking)
     names = {os.fsdecode(re.sub(rb"\\(.)", rb"\1", line)) for line in listing.read_bytes().splitlines()}
     return sorted(os.path.join(command.path("."), name) for name in names)  # `..` may follow a link

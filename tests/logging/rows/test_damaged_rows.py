@@ -140,18 +140,18 @@ def test_damaged_parquet(tmp_path, monkeypatch):
         list(read_log(path))
 
 
-def test_no_changed_byte_in_a_parquet_footer_ends_the_process(tmp_path):
+def test_no_changed_byte_in_a_parquet_footer_ends_the_process(root, tmp_path):
     write_log(tmp_path / "a.parquet", counting(2))
-    script = """if True:
-        import contextlib, pathlib, tfutils
-        path = pathlib.Path("a.parquet")
-        data = path.read_bytes()
-        for at in range(len(data) - 8 - int.from_bytes(data[-8:-4], "little"), len(data)):
-            path.write_bytes(data[:at] + bytes([data[at] ^ 2]) + data[at + 1 :])
-            with contextlib.suppress(tfutils.TFUtilsError):
-                list(tfutils.read_log(path))
-    """
-    done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
+    code = """
+import contextlib, pathlib, tfutils
+path = pathlib.Path(sys.argv[1])
+data = path.read_bytes()
+for at in range(len(data) - 8 - int.from_bytes(data[-8:-4], "little"), len(data)):
+    path.write_bytes(data[:at] + bytes([data[at] ^ 2]) + data[at + 1 :])
+    with contextlib.suppress(tfutils.TFUtilsError):
+        list(tfutils.read_log(path))
+"""
+    done = run_python(root, code, tmp_path / "a.parquet")
     assert done.returncode == 0, done.stderr
 
 
