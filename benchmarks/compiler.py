@@ -15,7 +15,7 @@ from pathlib import Path
 from timing import SHARED, best_seconds, report
 
 from tfutils import read_log
-from tfutils.llvm.advisors import ADVISORS
+from tfutils.llvm.hosting.advisors import ADVISORS
 
 GOOGLETEST = Path("/usr/src/googletest/googletest")
 FLAGS = ["-Oz", f"-I{GOOGLETEST}", f"-I{GOOGLETEST}/include"]

@@ -16,7 +16,7 @@ import numpy as np
 
 with atheris.instrument_imports(include=["tfutils"]):
     from tfutils.errors import SpecError
-    from tfutils.model.contracts import load_contract
+    from tfutils.model.contracts.contract import load_contract
     from tfutils.pipeline import Quantiles, load_featurizer, save_featurizer
 
 SPEC = {"name": "a", "type": "int64_t", "shape": [2, 3]}

@@ -68,11 +68,11 @@ def main(folder):
 
 # Numba cannot compile bytecode that atheris has rewritten.
 KERNEL_MODULES = [
-    "tfutils.logging.numbers",
-    "tfutils.logging.rows",
-    "tfutils.logging.formats.training_log_kernels",
+    "tfutils.logging.formats.numbers",
+    "tfutils.logging.formats.rows",
+    "tfutils.logging.formats.training_log.kernels",
     *(
-        f"tfutils.logging.example.{name}"
+        f"tfutils.logging.formats.sequence_example.{name}"
         for name in ("wire", "survey", "filling", "encoder", "text_tokens", "text_parser", "text_printer")
     ),
 ]

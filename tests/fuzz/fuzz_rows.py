@@ -21,11 +21,11 @@ WORDS = [
 ]
 # Numba cannot compile bytecode that atheris has rewritten.
 ROW_KERNELS = ("cell_kernels", "csv_kernel", "json_kernel", "print_kernel")
-OTHER_KERNELS = [name for name in KERNEL_MODULES if name != "tfutils.logging.rows"]
+OTHER_KERNELS = [name for name in KERNEL_MODULES if name != "tfutils.logging.formats.rows"]
 UNTOUCHED = [
     "tfutils.jit",
-    "tfutils.logging.numbers",
-    *(f"tfutils.logging.rows.{name}" for name in ROW_KERNELS),
+    "tfutils.logging.formats.numbers",
+    *(f"tfutils.logging.formats.rows.{name}" for name in ROW_KERNELS),
 ]
 
 

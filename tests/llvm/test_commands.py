@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 
 from tfutils.errors import SpecError
-from tfutils.llvm.build_logs import log_in_folder
-from tfutils.llvm.commands import Command
+from tfutils.llvm.drivers.commands import Command
+from tfutils.llvm.hosting.build_logs import log_in_folder
 
 
 def command(text):

@@ -7,7 +7,7 @@ from pathlib import Path
 from compiling import text_size, write_source
 
 from tfutils.llvm import compare, run
-from tfutils.llvm.comparison import Change, Comparison, PolicyResult
+from tfutils.llvm.corpus.comparison import Change, Comparison, PolicyResult
 from tfutils.llvm.report import as_text
 
 

@@ -13,8 +13,8 @@ import pytest
 from compiling import TFUTILS, processes_naming, wait_until, write_script, write_source
 
 from tfutils import read_log
-from tfutils.llvm.commands import Command
-from tfutils.llvm.supervisor import Supervisor
+from tfutils.llvm.drivers.commands import Command
+from tfutils.llvm.process.supervisor import Supervisor
 
 
 def logs_by_output(folder):

@@ -1,7 +1,7 @@
 import pytest
 
 from tfutils.errors import DataError
-from tfutils.llvm.measures import parse_measurement
+from tfutils.llvm.corpus.measures import parse_measurement
 
 
 @pytest.mark.parametrize(

@@ -4,10 +4,10 @@ import pytest
 from compiler_fuzzing import SEEDS, questions
 
 from tfutils.errors import CompilerError
-from tfutils.llvm.advisors import EVICTION
-from tfutils.llvm.host import converse
-from tfutils.llvm.policies import as_decider
-from tfutils.llvm.protocol import Conversation
+from tfutils.llvm.hosting.advisors import EVICTION
+from tfutils.llvm.hosting.host import converse
+from tfutils.llvm.hosting.policies import as_decider
+from tfutils.llvm.hosting.protocol import Conversation
 
 SOUND = questions("index_to_evict")
 

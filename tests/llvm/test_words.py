@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tfutils.errors import SpecError
-from tfutils.llvm.words import split_words
+from tfutils.llvm.drivers.quoting import split_words
 
 
 @given(st.lists(st.sampled_from(["a", "é", " ", "\t", "'", '"', "\\ ", "\\\\", '\\"', "\\'", "\\$", "\\a"])))

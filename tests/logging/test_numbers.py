@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tfutils import Episode
-from tfutils.logging.example.encoder import Encoder
-from tfutils.logging.example.text_parser import TextParser
-from tfutils.logging.example.text_printer import TextPrinter
+from tfutils.logging.formats.sequence_example.codec.encoder import Encoder
+from tfutils.logging.formats.sequence_example.text_parser import TextParser
+from tfutils.logging.formats.sequence_example.text_printer import TextPrinter
 
 
 def printed(values):

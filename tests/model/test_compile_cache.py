@@ -7,7 +7,7 @@ import pytest
 from small_models import save_function
 
 from tfutils import ModelEvaluator, TensorSpec
-from tfutils.model import engine_choice
+from tfutils.model.engines import choice as engine_choice
 
 FIRST_ANSWER = """
 import sys, tfutils

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from tfutils.errors import SpecError
-from tfutils.model.contracts import built_in_kinds, load_contract
+from tfutils.model.contracts.contract import built_in_kinds, load_contract
 
 
 def test_a_built_in_kind_is_a_file_like_any_other(root, tmp_path):

@@ -6,7 +6,7 @@ from differential import one_by_one, ordinary
 from small_models import save_function
 
 from tfutils import ModelEvaluator
-from tfutils.model.session import SessionCall
+from tfutils.model.engines.session import SessionCall
 from tfutils.quiet_tensorflow import import_tensorflow
 
 tf = import_tensorflow()

@@ -6,7 +6,7 @@ from small_models import save_function
 
 from tfutils import TensorSpec
 from tfutils.errors import ModelError, SpecError
-from tfutils.model.validation import ValidationError, validate_model
+from tfutils.model.contracts.validation import ValidationError, validate_model
 
 
 def problems(path, kind, **options):

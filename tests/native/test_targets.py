@@ -7,9 +7,9 @@ from differential import assert_engines_agree, ordinary, save_for, with_edges
 
 from tfutils import ModelEvaluator
 from tfutils.jit.machine import Target
-from tfutils.model.lowering import lower
-from tfutils.model.matching import match
 from tfutils.model.request import Request
+from tfutils.model.saved_model.lowering import lower
+from tfutils.model.saved_model.matching import match
 from tfutils.native.builder import Vectors
 from tfutils.native.compiler import compile_graph
 

@@ -2,7 +2,7 @@
 
 import re
 
-from tfutils.model.contracts import load_contract
+from tfutils.model.contracts.contract import load_contract
 from tfutils.pipeline import load_featurizer
 
 

@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 from tfutils import ModelEvaluator, load_output_specs, load_specs
 from tfutils.errors import SpecError
 from tfutils.llvm import advisor_features
-from tfutils.llvm.advisors import ADVISORS
-from tfutils.llvm.commands import Command
-from tfutils.llvm.probe import advisor_header
-from tfutils.model.contracts import load_contract
+from tfutils.llvm.drivers.commands import Command
+from tfutils.llvm.hosting.advisors import ADVISORS
+from tfutils.llvm.hosting.probe import advisor_header
+from tfutils.model.contracts.contract import load_contract
 from tfutils.specs import ELEMENT_TYPES
 
 

@@ -10,14 +10,14 @@ from pathlib import Path
 import numpy as np
 
 from tfutils.errors import TFUtilsError
-from tfutils.llvm.advisors import ADVISORS
-from tfutils.llvm.commands import Command
-from tfutils.llvm.corpus import load_corpus
-from tfutils.llvm.host import converse
-from tfutils.llvm.measures import parse_measurement, reward, total
-from tfutils.llvm.policies import as_decider
-from tfutils.llvm.protocol import Conversation
-from tfutils.llvm.words import split_words
+from tfutils.llvm.corpus.loading import load_corpus
+from tfutils.llvm.corpus.measures import parse_measurement, reward, total
+from tfutils.llvm.drivers.commands import Command
+from tfutils.llvm.drivers.quoting import split_words
+from tfutils.llvm.hosting.advisors import ADVISORS
+from tfutils.llvm.hosting.host import converse
+from tfutils.llvm.hosting.policies import as_decider
+from tfutils.llvm.hosting.protocol import Conversation
 
 
 def corpus(data):

@@ -18,10 +18,11 @@ from log_samples import ADVICE, assert_same, counting, ten_types
 
 from tfutils import Episode, TensorSpec, TFUtilsError, read_log, write_log
 from tfutils.jit.kernels import address_of
-from tfutils.logging.example import decoder, encoder, entries, text_parser, text_printer
-from tfutils.logging.example.wire import delimited
-from tfutils.logging.formats import tfrecord, training_log
-from tfutils.logging.formats.training_log_header import Header
+from tfutils.logging.formats.sequence_example import text_parser, text_printer, tfrecord
+from tfutils.logging.formats.sequence_example.codec import decoder, encoder, entries
+from tfutils.logging.formats.sequence_example.codec.wire import delimited
+from tfutils.logging.formats.training_log import stream as training_log
+from tfutils.logging.formats.training_log.header import Header
 
 _OTHER_TYPES = {"a": TensorSpec("a", "int8_t", ()), "b": TensorSpec("b", "double", (2,))}
 _mprotect = ctypes.CDLL(None).mprotect

@@ -20,11 +20,11 @@ from log_fuzzing import guarded, guarded_empty
 from log_samples import all_specs, assert_same, counting, ten_types
 
 from tfutils import Episode, LogWriter, TensorSpec, TFUtilsError, load_specs, read_log, write_log
-from tfutils.logging.formats import csv as csv_format
-from tfutils.logging.formats import jsonl as jsonl_format
-from tfutils.logging.rows import blocks, layout, printing
-from tfutils.logging.rows.cell_kernels import NEXT_ROW, REPORT_WORDS, ROWS
-from tfutils.logging.rows.column_types import ColumnTypes
+from tfutils.logging.formats.rows import blocks, layout, printing
+from tfutils.logging.formats.rows import csv as csv_format
+from tfutils.logging.formats.rows import jsonl as jsonl_format
+from tfutils.logging.formats.rows.cell_kernels import NEXT_ROW, REPORT_WORDS, ROWS
+from tfutils.logging.formats.rows.column_types import ColumnTypes
 
 SPECS = [
     TensorSpec("i", "int8_t", (1,)),

@@ -5,7 +5,7 @@ import sys
 
 from tfutils.cli.corpus_options import add_corpus_options, corpus_keywords, joining_flags
 from tfutils.cli.policy_options import load_model
-from tfutils.llvm.start import starting_lean
+from tfutils.llvm.process.lean_imports import starting_lean
 
 prepare = joining_flags
 
@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     with starting_lean():
-        from tfutils.llvm.collection import collect
+        from tfutils.llvm.corpus.collection import collect
 
         model = load_model(arguments.model, arguments)
     own = {name: getattr(arguments, name) for name in ("rollouts", "format", "overwrite")}

@@ -8,7 +8,7 @@ import sys
 from tfutils.cli.corpus_options import add_corpus_options, corpus_keywords, joining_flags
 from tfutils.cli.policy_options import load_model
 from tfutils.errors import SpecError
-from tfutils.llvm.start import starting_lean
+from tfutils.llvm.process.lean_imports import starting_lean
 
 prepare = joining_flags
 
@@ -27,7 +27,7 @@ def run(arguments: argparse.Namespace) -> int:
     if page and (os.path.isdir(page) or not os.access(os.path.dirname(page) or ".", os.W_OK)):
         raise SpecError(f"{page}: --html needs the name of a file, in a folder that can be written")
     with starting_lean():
-        from tfutils.llvm.comparison import compare
+        from tfutils.llvm.corpus.comparison import compare
         from tfutils.llvm.report import as_text, write_html
 
         models = {path: load_model(path, arguments) for path in arguments.model}

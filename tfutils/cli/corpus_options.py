@@ -39,7 +39,7 @@ def joining_flags(words: list[str]) -> list[str]:
 
 @contextlib.contextmanager
 def corpus_keywords(arguments: argparse.Namespace) -> Iterator[dict[str, Any]]:
-    from tfutils.llvm.executors import dask_executor
+    from tfutils.llvm.corpus.executors import dask_executor
 
     same = ("advisor", "compiler", "measure", "timeout", "max_decisions", "jobs")
     keywords = {name: getattr(arguments, name) for name in same}

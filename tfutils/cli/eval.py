@@ -12,7 +12,7 @@ from tfutils.errors import DataError
 from tfutils.logging import Episode, LogWriter, read_log
 from tfutils.logging.reading import log_files, specs_by_name
 from tfutils.model import ModelEvaluator
-from tfutils.model.engine_choice import ENGINES
+from tfutils.model.engines.choice import ENGINES
 from tfutils.specs import load_output_specs, load_specs
 
 

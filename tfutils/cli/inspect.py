@@ -10,7 +10,7 @@ from typing import Any
 from tfutils.cli.viewing import printable, table
 from tfutils.errors import ModelError
 from tfutils.model.inspection import inspect_model
-from tfutils.model.shapes import shape_text
+from tfutils.model.saved_model.shapes import shape_text
 from tfutils.specs.files import OUTPUT_SPEC_FILE
 
 _SPEC_FILES = {"input_spec.json": "input_specs", OUTPUT_SPEC_FILE: "output_specs"}

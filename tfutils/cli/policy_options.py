@@ -4,7 +4,7 @@ import argparse
 from typing import TYPE_CHECKING
 
 from tfutils.errors import SpecError
-from tfutils.llvm.advisors import ADVISORS
+from tfutils.llvm.hosting.advisors import ADVISORS
 
 if TYPE_CHECKING:
     from tfutils.model import ModelEvaluator

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, NoReturn
 
 from tfutils.cli.policy_options import add_policy_options, load_model
 from tfutils.errors import CompilerError, SpecError
-from tfutils.llvm.commands import Command
-from tfutils.llvm.start import starting_lean
+from tfutils.llvm.drivers.commands import Command
+from tfutils.llvm.process.lean_imports import starting_lean
 
 if TYPE_CHECKING:
-    from tfutils.llvm.policies import Policy
+    from tfutils.llvm.hosting.policies import Policy
 
 # Tells a compiler under another name, with nothing to compile, from `make` and the like.
 _SUITS_A_COMPILER = re.compile(r"-(?:[ocEv]|-version|-?print|dump)|.*\.[oas]$")
@@ -51,7 +51,7 @@ def run(arguments: argparse.Namespace) -> int:
     except OSError as error:
         raise CompilerError(f"cannot run {words[0]}: {error.strerror}") from None
     with starting_lean():
-        import tfutils.llvm.host  # noqa: F401
+        import tfutils.llvm.hosting.host  # noqa: F401
 
         model = load_model(arguments.model, arguments)
     return _host(command, model, arguments)
@@ -64,9 +64,9 @@ def _become(command: Command) -> NoReturn:
 
 
 def _host(command: Command, model: "Policy", arguments: argparse.Namespace) -> int:
-    from tfutils.llvm.build_logs import no_output_on_failure
-    from tfutils.llvm.signals import die_of, passing_signals
-    from tfutils.llvm.supervisor import CommandFailedError
+    from tfutils.llvm.hosting.build_logs import no_output_on_failure
+    from tfutils.llvm.process.signals import die_of, passing_signals
+    from tfutils.llvm.process.supervisor import CommandFailedError
     from tfutils.logging.writing import is_folder
 
     has_a_log_for_each_output = any(path and is_folder(path) for path in (arguments.log, arguments.replay))
@@ -86,9 +86,9 @@ def _host(command: Command, model: "Policy", arguments: argparse.Namespace) -> i
 
 
 def _compile(command: Command, policy: "Policy", arguments: argparse.Namespace) -> None:
-    from tfutils.llvm import host
-    from tfutils.llvm.build_logs import claimed_log, log_in_folder
-    from tfutils.llvm.replay import Replay
+    from tfutils.llvm.hosting import host
+    from tfutils.llvm.hosting.build_logs import claimed_log, log_in_folder
+    from tfutils.llvm.hosting.replay import Replay
     from tfutils.logging.writing import is_folder
 
     replay, log, overwrite = arguments.replay, arguments.log, arguments.overwrite

@@ -4,36 +4,36 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from tfutils.llvm.collection import Collection as Collection
-    from tfutils.llvm.collection import collect as collect
-    from tfutils.llvm.comparison import Comparison as Comparison
-    from tfutils.llvm.comparison import compare as compare
-    from tfutils.llvm.corpus import Module as Module
-    from tfutils.llvm.corpus import load_corpus as load_corpus
-    from tfutils.llvm.environment import CompilerEnv as CompilerEnv
-    from tfutils.llvm.executors import dask_executor as dask_executor
-    from tfutils.llvm.host import run as run
-    from tfutils.llvm.policies import Observation as Observation
-    from tfutils.llvm.probe import advisor_features as advisor_features
-    from tfutils.llvm.protocol import IllegalReplyError as IllegalReplyError
-    from tfutils.llvm.replay import Replay as Replay
-    from tfutils.llvm.supervisor import CommandFailedError as CommandFailedError
+    from tfutils.llvm.corpus.collection import Collection as Collection
+    from tfutils.llvm.corpus.collection import collect as collect
+    from tfutils.llvm.corpus.comparison import Comparison as Comparison
+    from tfutils.llvm.corpus.comparison import compare as compare
+    from tfutils.llvm.corpus.environment import CompilerEnv as CompilerEnv
+    from tfutils.llvm.corpus.executors import dask_executor as dask_executor
+    from tfutils.llvm.corpus.loading import Module as Module
+    from tfutils.llvm.corpus.loading import load_corpus as load_corpus
+    from tfutils.llvm.hosting.host import run as run
+    from tfutils.llvm.hosting.policies import Observation as Observation
+    from tfutils.llvm.hosting.probe import advisor_features as advisor_features
+    from tfutils.llvm.hosting.protocol import IllegalReplyError as IllegalReplyError
+    from tfutils.llvm.hosting.replay import Replay as Replay
+    from tfutils.llvm.process.supervisor import CommandFailedError as CommandFailedError
 
 _HOMES = {
-    "IllegalReplyError": "protocol",
-    "Collection": "collection",
-    "collect": "collection",
-    "Comparison": "comparison",
-    "compare": "comparison",
-    "Module": "corpus",
-    "load_corpus": "corpus",
-    "CompilerEnv": "environment",
-    "run": "host",
-    "Observation": "policies",
-    "Replay": "replay",
-    "advisor_features": "probe",
-    "CommandFailedError": "supervisor",
-    "dask_executor": "executors",
+    "IllegalReplyError": "hosting.protocol",
+    "Collection": "corpus.collection",
+    "collect": "corpus.collection",
+    "Comparison": "corpus.comparison",
+    "compare": "corpus.comparison",
+    "Module": "corpus.loading",
+    "load_corpus": "corpus.loading",
+    "CompilerEnv": "corpus.environment",
+    "run": "hosting.host",
+    "Observation": "hosting.policies",
+    "Replay": "hosting.replay",
+    "advisor_features": "hosting.probe",
+    "CommandFailedError": "process.supervisor",
+    "dask_executor": "corpus.executors",
 }
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import TYPE_CHECKING
 
-from tfutils.llvm.comparison import Change, Comparison, PolicyResult
+from tfutils.llvm.corpus.comparison import Change, Comparison, PolicyResult
 from tfutils.pages import Block, Heading, Table, plot, write_page
 
 if TYPE_CHECKING:

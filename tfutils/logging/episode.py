@@ -12,7 +12,7 @@ from tfutils.specs import ELEMENT_TYPES, TensorSpec, checked_elements
 from tfutils.specs.inference import copied_array
 
 if TYPE_CHECKING:
-    from tfutils.logging.example.foreign import Foreign
+    from tfutils.logging.formats.sequence_example.codec.foreign import Foreign
 
 REWARD = "reward"
 

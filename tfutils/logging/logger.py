@@ -192,13 +192,13 @@ class Logger:
         return import_tensorflow().train.SequenceExample.FromString(message)
 
     def _text(self) -> bytes | memoryview:
-        from tfutils.logging.example.text_printer import TextPrinter
+        from tfutils.logging.formats.sequence_example.text_printer import TextPrinter
 
         message = self._encoded(for_text=True)
         return TextPrinter().print(message) if message else b""
 
     def _encoded(self, *, for_text: bool) -> bytes:
-        from tfutils.logging.example.encoder import Encoder
+        from tfutils.logging.formats.sequence_example.codec.encoder import Encoder
 
         episode = self.episode()
         return Encoder(for_text=for_text).encode(episode) if len(episode) else b""

@@ -12,9 +12,9 @@ from typing import Any, BinaryIO
 
 from tfutils.errors import LogFormatError, SpecError
 from tfutils.logging.episode import Episode
-from tfutils.logging.files import LogFileError, naming_failures, with_head
 from tfutils.logging.formats import FORMATS, REGISTRY, Format, format_named, format_of_path
 from tfutils.logging.formats.interface import HEAD_BYTES, Source
+from tfutils.logging.io.files import LogFileError, naming_failures, with_head
 from tfutils.specs import LoggedFeatureSpec, TensorSpec, load_specs
 
 PathLike = str | os.PathLike[str]

@@ -8,9 +8,9 @@ from types import TracebackType
 
 from tfutils.errors import DataError, LogFormatError
 from tfutils.logging.episode import Episode
-from tfutils.logging.files import OutputFile, named_failure, naming_failures, standard_output
 from tfutils.logging.formats import GZIP_SUFFIX, REGISTRY, format_named, format_of_path
 from tfutils.logging.formats.interface import FormatWriter
+from tfutils.logging.io.files import OutputFile, named_failure, naming_failures, standard_output
 
 _EPISODE_FILE = re.compile(r"episode-([0-9]{6,})(\..+)")
 

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from tfutils.errors import ModelError, suggest
-from tfutils.model.flat_graph import FlatGraph, inline_functions, static_shape
 from tfutils.model.folder import model_folder
-from tfutils.model.saved_model import SavedModel, Tags, tf
-from tfutils.model.shapes import Shape, shape_text
+from tfutils.model.saved_model.flat_graph import FlatGraph, inline_functions, static_shape
+from tfutils.model.saved_model.reading import SavedModel, Tags, tf
+from tfutils.model.saved_model.shapes import Shape, shape_text
 from tfutils.specs import ELEMENT_TYPES, type_name
 
 _DEFAULT_SIGNATURES = ("serving_default", "action")

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from tfutils.errors import DataError, EvaluationError, ModelError, SpecError
 from tfutils.model.columns import input_columns
-from tfutils.model.engine import Health
-from tfutils.model.engine_choice import ENGINES, choose_engine
+from tfutils.model.engines.choice import ENGINES, choose_engine
+from tfutils.model.engines.engine import Health
 from tfutils.model.folder import content_digest, model_folder
 from tfutils.model.inputs import Inputs
 from tfutils.model.request import Request, Specs, as_featurizer, as_logged_specs

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 from tfutils.errors import ModelError, SpecError
 from tfutils.jit import cache
-from tfutils.model.engine_choice import choose_engine
+from tfutils.model.engines.choice import choose_engine
+from tfutils.model.engines.native_model import cache_key
 from tfutils.model.folder import content_digest, model_folder
 from tfutils.model.interface import Port
-from tfutils.model.native_model import cache_key
 from tfutils.model.request import Request
 from tfutils.specs import LoggedFeatureSpec, TensorSpec
 from tfutils.specs.files import OUTPUT_SPEC_FILE
@@ -34,8 +34,8 @@ def inspect_model(
 
 def _report(request: Request, digest: str) -> dict[str, Any]:
     from tfutils.model.description import ModelDescription, choose_signature
-    from tfutils.model.matching import match
-    from tfutils.model.saved_model import SavedModel
+    from tfutils.model.saved_model.matching import match
+    from tfutils.model.saved_model.reading import SavedModel
 
     model = SavedModel(request.folder, request.tags)
     description = ModelDescription(model, None)

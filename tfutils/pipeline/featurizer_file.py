@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from tfutils.errors import SpecError, suggest
-from tfutils.logging.files import OutputFile, naming_failures
+from tfutils.logging.io.files import OutputFile, naming_failures
 from tfutils.pipeline.json_fields import checked_fields, inside, parsed_list
 from tfutils.pipeline.quantiles import Quantiles
 from tfutils.pipeline.step_featurizer import STEP_TYPES, Feature, StepFeaturizer

@@ -10,8 +10,9 @@ from log_samples import assert_same, counting, ten_types
 
 from tfutils import Episode, read_log, write_log
 from tfutils.errors import LogFormatError
-from tfutils.logging.example.encoder import Encoder
-from tfutils.logging.example.wire import (
+from tfutils.logging.formats.interface import MAX_FEATURES
+from tfutils.logging.formats.sequence_example.codec.encoder import Encoder
+from tfutils.logging.formats.sequence_example.codec.wire import (
     BYTES_LIST,
     FIRST,
     FLOAT_LIST,
@@ -20,7 +21,6 @@ from tfutils.logging.example.wire import (
     delimited,
     map_entry,
 )
-from tfutils.logging.formats.interface import MAX_FEATURES
 
 
 @pytest.fixture
@@ -80,7 +80,7 @@ def test_too_many_lists_are_refused(read):
 
 
 def test_an_episode_past_protobufs_limit_is_not_written(tmp_path, monkeypatch):
-    monkeypatch.setattr("tfutils.logging.example.encoder.MAX_EXAMPLE_BYTES", 1000)
+    monkeypatch.setattr("tfutils.logging.formats.sequence_example.codec.encoder.MAX_EXAMPLE_BYTES", 1000)
     with pytest.raises(LogFormatError, match=r"split it, or write a \.log"):
         write_log(tmp_path / "a.pb", counting(100))
 

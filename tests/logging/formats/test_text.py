@@ -9,7 +9,7 @@ from log_samples import assert_same, counting
 
 from tfutils import Episode, TensorSpec, read_log, write_log
 from tfutils.errors import LogFormatError
-from tfutils.logging.example.encoder import Encoder
+from tfutils.logging.formats.sequence_example.codec.encoder import Encoder
 
 GOLDEN = b"""\
 # context: "f\\n"

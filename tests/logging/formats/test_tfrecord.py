@@ -8,8 +8,8 @@ from log_samples import assert_same, counting, ten_types
 
 from tfutils import Episode, LogWriter, TensorSpec, read_log, write_log
 from tfutils.errors import LogFormatError
-from tfutils.logging.example.encoder import Encoder
-from tfutils.logging.formats import tfrecord
+from tfutils.logging.formats.sequence_example import tfrecord
+from tfutils.logging.formats.sequence_example.codec.encoder import Encoder
 
 EPISODES = [counting(2, name, start) for start, name in enumerate("fgh")]
 RECORDS = [as_tfrecord(Encoder().encode(episode)) for episode in EPISODES]

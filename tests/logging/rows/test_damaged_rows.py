@@ -16,7 +16,7 @@ from row_fuzzing import SPECS, piped, written
 
 from tfutils import TensorSpec, read_log, write_log
 from tfutils.errors import LogFormatError
-from tfutils.logging.rows import arrow_writing
+from tfutils.logging.formats.rows import arrow_writing
 
 GOOD = {"jsonl": b'{"i":1,"u":2}\n', "csv": b"1,2\n"}
 HEADER = {"jsonl": b"", "csv": b"i,u\n"}

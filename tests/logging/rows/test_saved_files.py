@@ -11,7 +11,7 @@ from row_fuzzing import piped
 
 from tfutils import Episode, TensorSpec, read_log
 from tfutils.errors import LogFormatError
-from tfutils.logging.rows import blocks, reading
+from tfutils.logging.formats.rows import blocks, reading
 
 SPECS = [TensorSpec("size", "int32_t", (1,)), TensorSpec("cost", "float", (2,))]
 EXPECTED = [

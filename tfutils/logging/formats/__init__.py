@@ -18,14 +18,14 @@ class Format(NamedTuple):
 
 # In the order of sniffing: the surest signs come first.
 REGISTRY = (
-    Format("log", "training_log", (".log",)),
-    Format("tfrecord", "tfrecord", (".tfrecord", ".tfrecords")),
-    Format("text", "text", (".pbtxt", ".textproto", ".txt")),
-    Format("struct", "llvm_struct", ()),
-    Format("pb", "binary", (".pb",)),
-    Format("parquet", "parquet", (".parquet",)),
-    Format("jsonl", "jsonl", (".jsonl", ".ndjson")),
-    Format("csv", "csv", (".csv",)),
+    Format("log", "training_log.stream", (".log",)),
+    Format("tfrecord", "sequence_example.tfrecord", (".tfrecord", ".tfrecords")),
+    Format("text", "sequence_example.text", (".pbtxt", ".textproto", ".txt")),
+    Format("struct", "sequence_example.llvm_struct", ()),
+    Format("pb", "sequence_example.binary", (".pb",)),
+    Format("parquet", "rows.parquet", (".parquet",)),
+    Format("jsonl", "rows.jsonl", (".jsonl", ".ndjson")),
+    Format("csv", "rows.csv", (".csv",)),
 )
 FORMATS = tuple(entry.name for entry in REGISTRY)
 GZIP_SUFFIX = ".gz"

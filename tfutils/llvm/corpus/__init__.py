@@ -1,0 +1,1 @@
+"""Many commands: loading them, building them under policies, and measuring the result."""

@@ -1,0 +1,1 @@
+"""What a command line means, for each tool that we can host."""

@@ -1,0 +1,1 @@
+"""Answering one compiler's questions with a policy."""

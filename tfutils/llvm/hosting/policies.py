@@ -1,0 +1,177 @@
+"""Whatever can answer a compiler, behind one interface: a model, a function, or the heuristic."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, TypeAlias, Union
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tfutils.errors import CompilerError, DataError, SpecError, UnknownNameError, suggest
+from tfutils.llvm.hosting.advisors import DEFAULT_FEATURE, INLINER, Advisor, choose_advisor
+from tfutils.logging.formats.training_log.header import Header
+
+if TYPE_CHECKING:
+    from tfutils.model import ModelEvaluator
+
+Decide = Callable[[bytes], Any]
+Policy: TypeAlias = Union[
+    "ModelEvaluator", str, os.PathLike[str], Callable[["Observation"], Any], "Decider", None
+]
+
+
+class Observation(Mapping[str, NDArray[Any]]):
+    """The features of one question, as read-only arrays in the compiler's shapes."""
+
+    __slots__ = ("record",)
+
+    def __init__(self, record: NDArray[np.void]) -> None:
+        self.record = record  # 0-d and structured
+
+    def __getitem__(self, name: str) -> NDArray[Any]:
+        if name not in (self.record.dtype.fields or ()):
+            raise UnknownNameError(f"the compiler sends no feature {name!r}. {suggest(name, self)}")
+        return self.record[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.record.dtype.names or ())
+
+    def __len__(self) -> int:
+        return len(self.record.dtype.names or ())
+
+
+class Decider:
+    """Answers for one compilation."""
+
+    decision: str | None = None  # its name, if the policy knows it
+    needs_default = False
+
+    def advisor(self, requested: str | None) -> Advisor:
+        return choose_advisor(self.decision, requested)
+
+    def bind(self, header: Header, recording: bool) -> Decide:
+        """The function from a packed observation to the decision."""
+        raise NotImplementedError
+
+    def take_outputs(self) -> dict[str, Any]:
+        """The columns to log beside the decision, for the events since the last call."""
+        return {}
+
+    def finish(self) -> None:
+        """Called when the compiler has succeeded."""
+
+
+def loaded(policy: Policy) -> "ModelEvaluator | Callable[[Observation], Any] | Decider | None":
+    if not isinstance(policy, str | os.PathLike):
+        return policy
+    from tfutils.model import ModelEvaluator
+
+    return ModelEvaluator(policy)
+
+
+def as_decider(policy: Policy, seed: int | None = None) -> Decider:
+    policy = loaded(policy)
+    if policy is None:
+        return Heuristic()
+    if seed is not None and hasattr(policy, "reseed"):
+        policy.reseed(seed)
+    if isinstance(policy, Decider):
+        return policy
+    if hasattr(policy, "output_specs"):
+        return _Model(policy)  # type: ignore[arg-type]
+    if callable(policy):
+        return _Function(policy)
+    raise SpecError(f"a policy is a ModelEvaluator, a model's folder, a function or None, not {policy!r:.80}")
+
+
+class Heuristic(Decider):
+    """Echoes the inliner's own decision, which arrives in `feature`."""
+
+    needs_default = True
+
+    def __init__(self, feature: str = DEFAULT_FEATURE) -> None:
+        self._feature = feature
+
+    def advisor(self, requested: str | None) -> Advisor:
+        if (advisor := super().advisor(requested)) is not INLINER:
+            raise SpecError(
+                f"the {advisor.name} advisor needs a policy: only the inliner tells its own decision"
+            )
+        return advisor
+
+    def bind(self, header: Header, recording: bool) -> Decide:
+        fields: Any = header.record_dtype.fields
+        if self._feature not in fields:
+            raise CompilerError(f"the compiler sends no {self._feature!r}")
+        dtype, offset = fields[self._feature][:2]
+        return lambda record: np.frombuffer(record, dtype.base, 1, offset).item()
+
+
+class _Model(Decider):
+    def __init__(self, model: "ModelEvaluator") -> None:
+        self._model = model
+        self._results: list[Any] = []
+        self.decision = model.output_specs[0].name
+        self.needs_default = DEFAULT_FEATURE in model.needed_inputs
+        self._logged: dict[str, int] = {}
+
+    def bind(self, header: Header, recording: bool) -> Decide:
+        first = self._model.output_specs[0]
+        asked = header.advice and header.advice.name
+        names = [spec.name for spec in self._model.output_specs]
+        if first.spec.element_count != 1 or asked in names[1:]:
+            raise SpecError(
+                f"the model's first output must be the decision, one number, but is {first.name!r} of shape "
+                f"{list(first.spec.shape)}. Put the decision first in output_spec.json"
+            )
+        try:
+            load = self._model.inputs.bind(header.record_dtype)
+        except DataError as error:
+            raise DataError(f"the compiler's features do not fit the model: {error}") from None
+        evaluate, results = self._model.evaluate, self._results
+        self._logged = {
+            name: index for index, name in enumerate(names) if recording and (index or name != asked)
+        }
+        keeps_results = bool(self._logged)
+
+        def decide(record: bytes) -> Any:
+            load(record)
+            result = evaluate()
+            if keeps_results:
+                results.append(result)
+            return result[0].item()
+
+        return decide
+
+    def take_outputs(self) -> dict[str, Any]:
+        columns = {name: [result[index] for result in self._results] for name, index in self._logged.items()}
+        self._results.clear()
+        return columns
+
+
+class _Function(Decider):
+    """The function returns the decision, or a mapping that holds it and more to log."""
+
+    def __init__(self, function: Callable[[Observation], Any]) -> None:
+        self._function = function
+        self._outputs: dict[str, list[NDArray[Any]]] = {}
+
+    def bind(self, header: Header, recording: bool) -> Decide:
+        layout, asked = header.record_dtype, header.advice.name if header.advice else ""
+
+        def decide(record: bytes) -> Any:
+            answer = self._function(Observation(np.ndarray((), layout, record)))
+            if not isinstance(answer, Mapping):
+                return answer
+            if asked not in answer:
+                raise DataError(f"the policy's answer lacks {asked!r}. {suggest(asked, answer)}")
+            for name, value in answer.items():
+                if recording and name != asked:
+                    self._outputs.setdefault(name, []).append(np.array(value))
+            return answer[asked]
+
+        return decide
+
+    def take_outputs(self) -> dict[str, Any]:
+        outputs, self._outputs = self._outputs, {}
+        return outputs

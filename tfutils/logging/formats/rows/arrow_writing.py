@@ -1,0 +1,149 @@
+"""Episodes to Arrow tables, and those to Parquet or to an Arrow stream."""
+
+import pickle
+from typing import Any, BinaryIO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from tfutils.logging.episode import Episode
+from tfutils.logging.formats.rows.names import (
+    CONTEXT,
+    EPISODE,
+    FixedColumns,
+    check_column_count,
+    escaped,
+    feature_key,
+    reward_key,
+)
+from tfutils.logging.pile import Pile
+from tfutils.specs import TensorSpec
+
+NO_SHAPE = {b"shape": b"[]"}  # marks a plain column whose shape is [] rather than [1]
+_ROW_GROUP_BYTES = 1 << 23
+_EPISODE_BYTES = 100  # what holding one costs beyond its values
+
+
+class ArrowWriter:
+    """Holds episodes back until they fill a row group."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self.is_stream = False
+        self._file = file
+        self._columns: FixedColumns | None = None
+        self._specs: tuple[TensorSpec, ...] = ()
+        self._reward_spec: TensorSpec | None = None
+        self._writer: Any = None
+        self._count = 0
+        self._lengths: list[int] = []
+        self._contexts: list[str] = []
+        self._records, self._rewards = Pile(), Pile()
+        self._held_bytes = 0
+
+    def add(self, episode: Episode, *, as_stream: bool) -> None:
+        if self._columns is None:
+            check_column_count(episode)
+            self._specs, self._reward_spec = episode.specs, episode.reward_spec
+            self._columns = FixedColumns(episode, "Parquet", same_types=True)
+            self.is_stream = as_stream
+        episode = self._columns.arranged(episode)
+        self._lengths.append(len(episode))
+        self._contexts.append(episode.context)
+        self._held_bytes += _EPISODE_BYTES + len(episode.context)
+        self._hold(self._records, episode.to_records())
+        if episode.rewards is not None:
+            self._hold(self._rewards, episode.rewards)
+        if self._held_bytes >= _ROW_GROUP_BYTES:
+            self.write_held()
+
+    def _hold(self, pile: Pile, array: NDArray[Any]) -> None:
+        pile.add(array)
+        self._held_bytes += len(pickle.dumps(array)) if array.dtype.hasobject else array.nbytes
+
+    def write_held(self) -> None:
+        if not self._lengths:
+            return
+        table = self._held_table()
+        if self._writer is None:
+            open_writer = pa.ipc.new_stream if self.is_stream else _parquet_writer
+            self._writer = open_writer(_Sink(self._file), table.schema)
+        self._writer.write_table(table)
+        self._count += len(self._lengths)
+        self._lengths, self._contexts, self._held_bytes = [], [], 0
+
+    def _held_table(self) -> Any:
+        codes = {context: code for code, context in enumerate(dict.fromkeys(self._contexts))}
+        names = _arrow_array(np.array([escaped(context).encode() for context in codes], object), ())
+        indices = np.repeat(np.array([codes[context] for context in self._contexts], np.int32), self._lengths)
+        columns = {
+            EPISODE: _arrow_array(np.repeat(self._count + np.arange(len(self._lengths)), self._lengths), ()),
+            CONTEXT: pa.DictionaryArray.from_arrays(_arrow_array(indices, ()), names.view(pa.large_string())),
+        }
+        records = self._records.take()
+        tensors = {feature_key(spec.name): (spec, records[spec.name]) for spec in self._specs}
+        if spec := self._reward_spec:
+            tensors[reward_key(spec.name)] = spec, self._rewards.take()
+        fields = [pa.field(key, column.type, nullable=False) for key, column in columns.items()]
+        for key, (spec, values) in tensors.items():
+            columns[key] = _arrow_array(values.flatten(), () if spec.shape == (1,) else spec.shape)
+            fields.append(pa.field(key, columns[key].type, False, None if spec.shape else NO_SHAPE))
+        return pa.Table.from_arrays(list(columns.values()), schema=pa.schema(fields))
+
+    def close(self) -> None:
+        self.write_held()
+        labels = pa.schema({EPISODE: pa.int64(), CONTEXT: pa.large_string()})
+        (self._writer or _parquet_writer(_Sink(self._file), labels)).close()
+
+
+class _Sink:
+    """pyarrow ends an abandoned file when it collects the writer, which is after the file was closed."""
+
+    closed = False
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+
+    def write(self, data: bytes) -> None:
+        if not self._file.closed:
+            self._file.write(data)
+
+
+def stream_to_parquet(path: str, file: BinaryIO) -> None:
+    with pa.OSFile(path) as stream, pa.ipc.open_stream(stream) as batches:
+        writer = _parquet_writer(_Sink(file), batches.schema)
+        group, group_start = [], 0
+        for batch in batches:
+            group.append(batch)
+            if stream.tell() - group_start >= _ROW_GROUP_BYTES:
+                writer.write_table(pa.Table.from_batches(group))
+                group, group_start = [], stream.tell()
+        if group:
+            writer.write_table(pa.Table.from_batches(group))
+        writer.close()
+
+
+def _parquet_writer(sink: _Sink, schema: Any) -> Any:
+    return pq.ParquetWriter(
+        sink,
+        schema,
+        compression="zstd",
+        use_dictionary=[field.name for field in schema if not pa.types.is_floating(field.type)],
+        write_statistics=[EPISODE],
+        write_page_checksum=True,
+    )
+
+
+def _arrow_array(values: NDArray[Any], shape: tuple[int, ...]) -> Any:
+    """Built from buffers, since `pa.array` imports pandas wherever that is installed."""
+    if values.dtype.kind == "O":
+        kind, buffers = pa.large_binary(), [np.cumsum([0, *map(len, values)]), b"".join(values)]
+    else:
+        kind = pa.from_numpy_dtype(values.dtype)
+        buffers = [np.packbits(values, bitorder="little") if values.dtype.kind == "b" else values]
+    array = pa.Array.from_buffers(kind, len(values), [None, *map(pa.py_buffer, buffers)])
+    for size in reversed(shape):
+        kind = pa.list_(pa.field("element", array.type, nullable=False), size)
+        array = pa.FixedSizeListArray.from_arrays(array, type=kind)
+    return array

@@ -1,0 +1,220 @@
+"""What the kernels that read rows share: a table with an entry for each column, and the reading of a cell.
+
+The text ends with a line end, so no scan within a line can pass it. A kernel stops before the first row that
+does not fit its table, and says why; the caller makes a new table, or an error, of that row.
+"""
+
+from tfutils.jit.kernels import helper
+from tfutils.jit.primitives import (
+    is_below,
+    leading_zeros,
+    load8,
+    load32,
+    load64,
+    narrow_float,
+    same_bytes,
+    shift_right,
+    store8,
+    store16,
+    store32,
+    store64,
+)
+from tfutils.logging.formats.numbers import (
+    INFINITY,
+    LETTER_E,
+    LOWER_CASE,
+    MAGNITUDE,
+    MINUS,
+    NAN,
+    NINE,
+    PLUS,
+    POINT,
+    SIGN,
+    ZERO,
+    parse_double,
+    parse_unsigned,
+)
+
+# A guessed type is one that no spec gave. It takes only what it holds exactly, so that it can be widened.
+INTEGER, GUESSED_INTEGER, FLOAT, GUESSED_FLOAT, TEXT, IGNORED, EMPTY = range(7)
+MISFIT, NOT_A_NUMBER, FRACTION, OUT_OF_RANGE, ROUNDED, INEXACT, OPEN_QUOTE = range(-1, -8, -1)
+
+# An entry. Row r of its column is at PLACE + r * STRIDE. JSON Lines alone uses the last four words.
+KIND, SIZE, PLACE, STRIDE, MOST_NEGATIVE, MOST_POSITIVE, KEY, KEY_SIZE, PATTERN, SEEN, ENTRY_WORDS = range(11)
+# The report: how many rows were read, where the next starts, and where and in which entry it failed.
+ROWS, NEXT_ROW, PROBLEM_AT, PROBLEM_ENTRY, ATTEMPTS, REPORT_WORDS = range(6)
+SPAN_BITS = 32  # a text is stored as its offset, then this many bits of length
+
+ENTRY_BYTES = 8 * ENTRY_WORDS
+SPACE, QUOTE, _TAB, _NEWLINE, _RETURN = b' "\t\n\r'
+_SINGLE_INFINITY = 0xFF << 23
+_SHORTENED_FROM = 10**11  # spreadsheets save longer integers as 1.23457E+11
+_COMMA = ord(",")
+_ZERO_POINT_ZERO = int.from_bytes(b"0.0", "little")
+_ONE = 0x3FF << 52
+_NAN_WORD, _INF_WORD, _INFINITY_WORD, _TRUE_WORD, _FALSE_WORD = (
+    int.from_bytes(word, "big") for word in (b"nan", b"inf", b"infinity", b"true", b"false")
+)
+
+
+@helper
+def word(address: int, index: int) -> int:
+    return load64(address + 8 * index)
+
+
+@helper
+def ends_line(at: int) -> int:
+    return (load8(at) == _NEWLINE) | (load8(at) == _RETURN)
+
+
+@helper
+def after_spaces(at: int, delimiter: int) -> int:
+    while load8(at) <= SPACE and (load8(at) == SPACE or load8(at) == _TAB != delimiter):
+        at += 1
+    return at
+
+
+@helper
+def _store(place: int, value: int, size: int) -> int:
+    if size == 8:
+        return store64(place, value)
+    return (
+        store32(place, value) if size == 4 else store16(place, value) if size == 2 else store8(place, value)
+    )
+
+
+@helper
+def _parse_word(at: int) -> tuple[int, int]:
+    """`bits, after` for nan, inf, infinity, true or false, in any letter case."""
+    letters, start = 0, at
+    while at - start < 8 and 0x61 <= load8(at) | LOWER_CASE <= 0x7A:
+        letters = letters << 8 | load8(at) | LOWER_CASE
+        at += 1
+    if letters == _NAN_WORD:
+        return NAN, at
+    if letters == _INF_WORD or letters == _INFINITY_WORD:  # noqa: SIM109
+        return INFINITY, at
+    if letters == _TRUE_WORD:
+        return _ONE, at
+    return 0, (at if letters == _FALSE_WORD else start)
+
+
+@helper
+def _parse_as_integer(at: int, end: int) -> tuple[int, int]:
+    """`value, after or problem` for an integer that is not plain digits: 3.0, 3e2 or true."""
+    value, after = parse_unsigned(at, end)
+    if after > at and load8(after) == POINT:
+        after += 1
+        while load8(after) == ZERO:
+            after += 1
+        if not ZERO <= load8(after) <= NINE and load8(after) | LOWER_CASE != LETTER_E:
+            return value, after
+    bits, after = parse_double(at, end)
+    if after == at:
+        bits, after = _parse_word(at)
+    if after == at:
+        return 0, NOT_A_NUMBER
+    if bits == 0:
+        return 0, after
+    exponent, mantissa = (bits >> 52) - 1023, bits << 11 | SIGN
+    if exponent > 63:
+        return 0, OUT_OF_RANGE
+    if exponent < 0 or mantissa << exponent << 1:
+        return 0, FRACTION
+    value = shift_right(mantissa, 63 - exponent)
+    return value, (ROUNDED if exponent > 52 or (value >= _SHORTENED_FROM and after - at < 20) else after)
+
+
+@helper
+def _scan_float(at: int, end: int, entry: int, place: int, is_negative: int) -> int:
+    bits, after = parse_double(at, end)
+    is_finite = after > at
+    if not is_finite:
+        bits, after = _parse_word(at)
+        if after == at:
+            return NOT_A_NUMBER
+    if after - at > 15 and word(entry, KIND) == GUESSED_FLOAT:
+        value, after_digits = parse_unsigned(at, end)
+        if after_digits == after and value and value << leading_zeros(value) << 53:
+            return INEXACT
+    if word(entry, SIZE) == 8:
+        store64(place, bits | (SIGN if is_negative else 0))
+        return OUT_OF_RANGE if is_finite and bits == INFINITY else after
+    single = narrow_float(bits & MAGNITUDE)
+    store32(place, single | is_negative << 31)
+    return OUT_OF_RANGE if is_finite and single == _SINGLE_INFINITY else after
+
+
+@helper
+def _scan_number(at: int, end: int, entry: int, place: int) -> int:
+    is_negative = int(load8(at) == MINUS)
+    if is_negative or load8(at) == PLUS:
+        at += 1
+    kind = word(entry, KIND)
+    if kind >= FLOAT:
+        return _scan_float(at, end, entry, place, is_negative)
+    value, after = 0, at
+    while after - at < 18 and ZERO <= load8(after) <= NINE:
+        value = value * 10 + load8(after) - ZERO
+        after += 1
+    if after - at == 18:
+        value, after = parse_unsigned(at, end)
+    if after == at or load8(after) == POINT or load8(after) | LOWER_CASE == LETTER_E:
+        if kind == GUESSED_INTEGER and load8(at) <= NINE:
+            return FRACTION
+        value, after = _parse_as_integer(at, end)
+        if after < 0:
+            return after
+    if is_below(word(entry, MOST_NEGATIVE if is_negative else MOST_POSITIVE), value):
+        return OUT_OF_RANGE
+    _store(place, 0 - value if is_negative else value, word(entry, SIZE))
+    return after
+
+
+@helper
+def _scan_quoted_number(at: int, end: int, entry: int, place: int) -> int:
+    after = _scan_number(after_spaces(at + 1, 0), end, entry, place)
+    if after < 0:
+        return after
+    after = after_spaces(after, 0)
+    return after + 1 if load8(after) == QUOTE else NOT_A_NUMBER
+
+
+@helper
+def scan_number(at: int, end: int, entry: int, place: int) -> int:
+    """Stores the number, and returns its end or a problem. Zeros, which most cells are, cost no call."""
+    if load8(at) == ZERO and end - at > 4:
+        size = 3 if load32(at) & 0xFFFFFF == _ZERO_POINT_ZERO and word(entry, KIND) >= FLOAT else 1
+        if load8(at + size) <= _COMMA:
+            _store(place, 0, word(entry, SIZE))
+            return at + size
+    if load8(at) == QUOTE:
+        return _scan_quoted_number(at, end, entry, place)
+    return _scan_number(at, end, entry, place)
+
+
+@helper
+def repeat_span(text: int, at: int, end: int, place: int, above: int) -> int:
+    """If the text of the row above stands here too, stores its span and returns its end; else 0.
+
+    The caller sees that the cell ends there. Runs of one text thus show as equal numbers.
+    """
+    span = load64(above)
+    size = span & 0xFFFFFFFF
+    if size >= end - at or not same_bytes(text + (span >> SPAN_BITS), at, size):
+        return 0
+    store64(place, span)
+    return at + size
+
+
+@helper
+def store_span(text: int, at: int, after: int, place: int) -> int:
+    store64(place, (at - text) << SPAN_BITS | (after - at))
+    return after
+
+
+@helper
+def reported(text: int, at: int, rows: int, report: int, problem: int) -> int:
+    store64(report + 8 * ROWS, rows)
+    store64(report + 8 * NEXT_ROW, at - text)
+    return problem

@@ -1,0 +1,129 @@
+"""The top of a CSV file: its delimiter, any title above the header, and the tensors that the header names."""
+
+import csv
+import math
+import re
+import statistics
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from tfutils.errors import DataError
+from tfutils.logging.formats.rows.blocks import LINE, UnclosedQuoteError, utf8
+from tfutils.logging.formats.rows.column_types import is_value
+from tfutils.logging.formats.rows.layout import check_width
+
+_DELIMITERS = ",;\t|"
+_SAMPLED_ROWS = 40
+_SAMPLED_BYTES = 1 << 11
+_INDEX = re.compile(r"\[([0-9]{1,9})\]")
+
+
+class Header(NamedTuple):
+    delimiter: str
+    cells: list[str]
+    end: int
+    has_names: bool
+    has_numbers_below: bool
+
+
+class Tensor(NamedTuple):
+    key: str
+    shape: tuple[int, ...]
+    columns: list[int]  # of its elements, in row-major order
+
+
+def split_row(text: bytes, start: int, delimiter: str) -> tuple[list[str], int]:
+    """The row that starts here, in Latin-1 and without empty cells at its end; and where it ends."""
+    end = start
+
+    def lines() -> Iterator[str]:
+        nonlocal end
+        for line in LINE.finditer(text, start):
+            end = line.end()
+            yield line[0].decode("latin-1")
+        raise UnclosedQuoteError("a quote is never closed")
+
+    try:
+        cells = next(csv.reader(lines(), delimiter=delimiter, skipinitialspace=True))
+    except csv.Error as error:
+        raise DataError(f"not valid CSV: {error}") from None
+    check_width(len(cells))
+    cells = [cell.strip(" \t") for cell in cells]
+    while cells and not cells[-1]:
+        cells.pop()
+    return cells, end
+
+
+def find_header(text: bytes) -> Header | None:
+    """By the delimiter that makes most sense of the text. None if there are only blank rows."""
+    delimiters = [item for item in _DELIMITERS if item == "," or item.encode() in text]
+    found = [header for delimiter in delimiters if (header := _header_with(text, delimiter))]
+    return max(
+        found, key=lambda item: (item.has_names, item.has_numbers_below, len(item.cells)), default=None
+    )
+
+
+def tensors_of(header: Header) -> list[Tensor]:
+    """`depth[0]` and `depth[1]` are one tensor. A column without a name is in none."""
+    if not header.has_names:
+        raise DataError(f"the first row must name the columns, but it has numbers: {header.cells!r:.80}")
+    elements: dict[str, dict[tuple[int, ...], int]] = {}
+    for column, cell in enumerate(header.cells):
+        name = utf8(cell.encode("latin-1"))
+        key, index = _key_and_index(name)
+        if name and elements.setdefault(key, {}).setdefault(index, column) != column:
+            raise DataError(f"there are two columns for {name!r:.80}")
+    return [_tensor(key, columns) for key, columns in elements.items()]
+
+
+def _key_and_index(name: str) -> tuple[str, tuple[int, ...]]:
+    end, index = len(name), []
+    while (start := name.rfind("[", 0, end)) > 0 and (match := _INDEX.fullmatch(name, start, end)):
+        index.append(int(match[1]))
+        end = start
+    return name[:end].rstrip(), tuple(reversed(index))
+
+
+def _tensor(key: str, columns: dict[tuple[int, ...], int]) -> Tensor:
+    shape = tuple(max(axis) + 1 for axis in zip(*columns, strict=False))
+    if len(set(map(len, columns))) > 1 or math.prod(shape) != len(columns):
+        raise DataError(f"the columns of {key!r:.80} do not make a whole tensor, counted from [0]")
+    return Tensor(key, shape, [columns[index] for index in sorted(columns)])
+
+
+def _header_with(text: bytes, delimiter: str) -> Header | None:
+    rows = list(_sample(text, delimiter))
+    if not rows:
+        return None
+    width = statistics.median_high(len(cells) for cells, _ in rows[-_SAMPLED_ROWS // 2 :])
+    # Titles are much narrower than the table, or are comments above a row of names.
+    for (cells, end), (below, _) in zip(rows, [*rows[1:], ([], 0)], strict=True):
+        is_comment = cells[0].startswith(("#", "sep=")) and below and not any(map(_is_data, below))
+        if len(cells) * 2 > width and not is_comment:
+            has_numbers = len(below) <= len(cells) and any(map(_is_data, below))
+            has_names = not any(_is_data(cell) for cell in cells if not cell.endswith("]"))
+            return Header(delimiter, cells, end, has_names, has_numbers)
+    return None
+
+
+def _sample(text: bytes, delimiter: str) -> Iterator[tuple[list[str], int]]:
+    start = count = 0
+    while start < len(text) and count < _SAMPLED_ROWS and (count < 8 or start < _SAMPLED_BYTES):
+        try:
+            cells, start = split_row(text, start, delimiter)
+        except DataError:
+            return
+        if cells:
+            count += 1
+            yield cells, start
+
+
+def _is_data(cell: str) -> bool:
+    return is_value(cell.replace(",", "."))
+
+
+def element_names(key: str, shape: Sequence[int]) -> list[str]:
+    names = [key]
+    for size in () if tuple(shape) == (1,) else shape:
+        names = [f"{name}[{index}]" for name in names for index in range(size)]
+    return names

@@ -1,0 +1,1 @@
+"""Episodes to a SequenceExample's wire format, and back."""

@@ -1,0 +1,1 @@
+"""The bytes under a log: files, compression, text encodings and sliding windows."""

@@ -1,0 +1,1 @@
+"""Checks a model against what its use demands."""

@@ -1,0 +1,57 @@
+"""Checks a model against its kind, or against a user's own contract."""
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from tfutils.errors import ModelError, SpecError
+from tfutils.model.folder import model_folder
+from tfutils.model.request import Request
+from tfutils.specs import TensorSpec
+
+if TYPE_CHECKING:  # every evaluator imports this module, and should not wait for these
+    from tfutils.model.contracts.contract import Kind
+    from tfutils.pipeline import Featurizer
+
+
+class ValidationError(ModelError):
+    """A model breaks a contract, in each of the ways in `problems`."""
+
+    def __init__(self, subject: str, problems: Sequence[str]) -> None:
+        super().__init__(subject, problems)
+        self.problems = list(problems)
+
+    def __str__(self) -> str:
+        return "\n  - ".join([f"{self.args[0]}:", *self.problems])
+
+
+def validate_model(
+    path: str | os.PathLike[str],
+    kind: "Kind",
+    *,
+    features: Iterable[TensorSpec] | None = None,
+    featurizer: "Featurizer | None" = None,
+    tags: str | Iterable[str] | None = None,
+    signature: str | None = None,
+) -> None:
+    """Raises a `ValidationError` with every problem, unless the model has all that `kind` asks for.
+
+    `kind` is a built-in kind's name, or a contract as a JSON file or a dict. `features` take the place of
+    the contract's own: `tfutils.llvm.advisor_features` gives those of a real compiler. With a `featurizer`,
+    the inputs that count are its template's.
+    """
+    from tfutils.model.contracts.contract import load_contract
+
+    contract, folder = load_contract(kind), model_folder(path)
+    if features is not None:
+        features = tuple(features)
+        if not all(isinstance(spec, TensorSpec) for spec in features):
+            raise SpecError(f"features is {features!r:.80}; allowed: a list of TensorSpecs")
+        contract = replace(contract, features=features)
+
+    from tfutils.model.contracts.checks import find_problems  # loads TensorFlow
+
+    tags = tags if tags is None or isinstance(tags, str) else tuple(tags)
+    if problems := find_problems(Request(folder, None, None, tags, signature, featurizer), contract):
+        raise ValidationError(f"{path} does not meet {contract.name}", problems)

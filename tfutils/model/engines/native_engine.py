@@ -1,0 +1,57 @@
+"""Runs a compiled model."""
+
+import random
+from collections.abc import Mapping
+from typing import Any, NoReturn
+
+from numpy.typing import NDArray
+
+from tfutils.model.engines.engine import Health
+from tfutils.model.engines.forks import branch_seed, watched
+from tfutils.model.engines.native_model import NativeModel
+from tfutils.model.inputs import Inputs
+from tfutils.model.result import Result, output_positions
+from tfutils.native.runtime import LoadedProgram, Machine
+
+
+class NativeEngine:
+    has_changed_state = False
+
+    def __init__(self, model: NativeModel, inputs: Inputs, health: Health, seed: int | None) -> None:
+        interface, messages = model.interface, model.fault_messages
+
+        def on_fault(status: int, event: int | None) -> NoReturn:
+            health.check()
+            health.fail(messages[status - 1] if event is None else f"event {event}: {messages[status - 1]}")
+
+        self._inputs = inputs
+        self._columns = model.program.columns
+        self._machine: Machine = Machine(
+            LoadedProgram(model.program),
+            inputs.record,
+            [(port.dtype, port.logged_spec.spec.shape) for port in interface.outputs],
+            (vars(Result)["_arrays"], vars(Result)["_positions"]),
+            output_positions(interface.outputs),
+            on_fault,
+        )
+        self.evaluate = self._machine.evaluate
+        self.forks = 0
+        if interface.is_sampling:
+            self.reseed(seed)
+            watched.add(self)
+
+    def evaluate_rows(self, columns: Mapping[str, NDArray[Any]], count: int) -> list[NDArray[Any]]:
+        read = [
+            columns[name] if name in columns else self._inputs.repeated(name, count) for name in self._columns
+        ]
+        return self._machine.evaluate_rows(read, count)
+
+    def reseed(self, seed: int | None) -> None:
+        self.forks = 0
+        self._machine.next_key = random.Random(seed).getrandbits(64)
+
+    def close(self) -> None:
+        self._machine.stop()
+
+    def branch_off(self) -> None:
+        self._machine.next_key = branch_seed(self._machine.next_key, self.forks)

@@ -1,0 +1,79 @@
+"""A compiled model, and its place in the compile cache."""
+
+import json
+import sys
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from tfutils.jit import cache as compile_cache
+from tfutils.jit.machine import host_target
+from tfutils.model.interface import Interface
+from tfutils.model.request import Request
+from tfutils.native.abi import Program
+
+_COMPILER_PACKAGES = ("jit", "native", "model", "specs")
+
+
+@dataclass(frozen=True)
+class NativeModel:
+    """In the cache: the length of a JSON header (8 bytes), the header, the object code, the constants."""
+
+    interface: Interface
+    program: Program
+    fault_messages: list[str]
+
+    def store(self, key: str) -> None:
+        program = vars(self.program) | {"code": len(self.program.code), "constants": None}
+        header = json.dumps([self.interface.to_dict(), program, self.fault_messages]).encode()
+        parts = [len(header).to_bytes(8, "little"), header, self.program.code, self.program.constants]
+        compile_cache.store(key, b"".join(parts))
+
+    @classmethod
+    def load(cls, key: str) -> "NativeModel | None":
+        if (entry := compile_cache.load(key)) is None:
+            return None
+        code_start = 8 + int.from_bytes(entry[:8], "little")
+        interface, program, fault_messages = json.loads(bytes(entry[8:code_start]))
+        code_end = code_start + program["code"]
+        program |= {"code": bytes(entry[code_start:code_end]), "constants": entry[code_end:]}
+        return cls(Interface.from_dict(interface), Program(**program), fault_messages)
+
+
+def cache_key(request: Request, model_digest: str, featurizer: str | bytes) -> str:
+    specs = repr(
+        (request.input_specs, request.output_specs, request.tags, request.signature, request.template)
+    )
+    return compile_cache.cache_key(
+        [model_digest, specs, featurizer, host_target().identity, _compiler_version()]
+    )
+
+
+def declared_featurizer_key(request: Request) -> str | None:
+    """What tells this featurizer from others without tracing it; None if only a trace can."""
+    if request.featurizer is None or request.template is None:
+        return ""
+    # A subclass that replaces process_batch is not described by the key that it inherits.
+    owner = next(
+        (
+            cls
+            for cls in type(request.featurizer).__mro__
+            if {"cache_key", "process_batch"} & vars(cls).keys()
+        ),
+        None,
+    )
+    key = request.featurizer.cache_key() if owner and "cache_key" in vars(owner) else None
+    return (
+        None if key is None else f"{type(request.featurizer).__qualname__} {_source_digest('pipeline')} {key}"
+    )
+
+
+def _compiler_version() -> str:
+    # The source itself, so that nobody can forget to raise a number. The code also knows CPython's layouts.
+    return " ".join([sys.implementation.cache_tag, sys.abiflags, *map(_source_digest, _COMPILER_PACKAGES)])
+
+
+@cache
+def _source_digest(package: str) -> str:
+    folder = Path(__file__).parents[2] / package
+    return compile_cache.cache_key(file.read_bytes() for file in sorted(folder.rglob("*.py")))

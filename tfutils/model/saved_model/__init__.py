@@ -1,0 +1,1 @@
+"""Reading, flattening, matching and lowering a TensorFlow graph."""

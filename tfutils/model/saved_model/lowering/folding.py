@@ -1,0 +1,51 @@
+"""Has TensorFlow itself compute the ops whose inputs are all constant."""
+
+import inspect
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tfutils.model.saved_model.flat_graph import CHECK_OPS
+from tfutils.model.saved_model.reading import tf
+from tfutils.native.graph import Constant
+
+from tensorflow.python.eager.context import eager_mode  # isort: skip
+
+_OPAQUE_TYPES = (tf.variant, tf.resource)  # a variable stands for its value here, so it has no handle
+
+
+def constant(value: Any) -> Constant:
+    """Unlike `ops.as_node`, takes strings and empty tensors, which may yet fold away."""
+    array = np.asarray(value, object if isinstance(value, bytes) else None)
+    return Constant(array.dtype, array.shape, (), array)
+
+
+def can_fold(operation: Any) -> bool:
+    return (
+        hasattr(tf.raw_ops, operation.type)
+        and operation.type not in CHECK_OPS | {"Identity"}
+        and not operation.op_def.is_stateful
+        and not any("func" in attribute.type for attribute in operation.op_def.attr)
+        and not any(tensor.dtype in _OPAQUE_TYPES for tensor in (*operation.inputs, *operation.outputs))
+    )
+
+
+def fold(operation: Any, inputs: Sequence[Any]) -> list[Constant]:
+    function = getattr(tf.raw_ops, operation.type)
+    accepted = inspect.signature(function).parameters
+    arguments = {
+        item.name: operation.get_attr(item.name) for item in operation.op_def.attr if item.name in accepted
+    }
+    with eager_mode(), tf.device("CPU:0"):
+        pairs = zip(inputs, operation.inputs, strict=True)
+        tensors = iter([tf.constant(node.value, tensor.dtype.base_dtype) for node, tensor in pairs])
+        # The inputs come first, though Python renames some of them.
+        for name, argument in zip(accepted, operation.op_def.input_arg, strict=False):
+            if argument.number_attr:
+                arguments[name] = [next(tensors) for _ in range(operation.get_attr(argument.number_attr))]
+            elif argument.type_list_attr:
+                arguments[name] = [next(tensors) for _ in operation.get_attr(argument.type_list_attr)]
+            else:
+                arguments[name] = next(tensors)
+        return [constant(result.numpy()) for result in tf.nest.flatten(function(**arguments))]

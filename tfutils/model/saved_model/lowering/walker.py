@@ -1,0 +1,157 @@
+"""Walks a flat TensorFlow graph and lowers each op."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from tfutils.errors import UnsupportedModelError
+from tfutils.model.interface import Port, input_record
+from tfutils.model.saved_model.flat_graph import CHECK_OPS, has_effect, operands
+from tfutils.model.saved_model.lowering.control_flow import TensorList
+from tfutils.model.saved_model.lowering.folding import can_fold, constant, fold
+from tfutils.model.saved_model.lowering.registry import LOWERINGS, Checks, Op
+from tfutils.model.saved_model.matching import MatchedModel
+from tfutils.model.saved_model.reading import tensorflow_message, tf
+from tfutils.model.saved_model.shapes import is_static, with_batch_of_one
+from tfutils.native import ops
+from tfutils.native.draws import Draws
+from tfutils.native.graph import Constant, Graph, Input, Node
+from tfutils.native.traversal import postorder
+from tfutils.specs import same_but_for_ones
+
+from tensorflow.python.framework.function_def_to_graph import function_def_to_graph  # isort: skip
+
+_VARIABLE_OPS = {"VarHandleOp", "VariableV2", "Variable"}
+
+
+def lower(matched: MatchedModel) -> tuple[Graph, list[str]]:
+    """The native graph, and the message for each status after 0."""
+    interface, flat = matched.interface, matched.flat
+    for port in interface.inputs:
+        if port.dtype.hasobject or not port.is_static:
+            problem = "is a string" if port.dtype.hasobject else "has an open shape and no spec"
+            raise UnsupportedModelError(f"its input {port.name!r} {problem}")
+    values = {port.tensor_name: _input(port) for port in interface.inputs}
+    for info in matched.description.inputs:
+        if info.key in matched.description.reserved_inputs and is_static(
+            shape := with_batch_of_one(info.shape)
+        ):
+            values.setdefault(info.tensor_name, constant(np.zeros(shape, info.dtype)))
+    fetched = [port.tensor_name for port in interface.outputs]
+    effects = flat.effects(fetched, values)
+    for operation in effects:
+        if unsupported := sorted(filter(has_effect, flat.op_types(operation) - CHECK_OPS)):
+            raise UnsupportedModelError(f"it has state or side effects ({unsupported[0]} {operation.name})")
+
+    walker = _Walker(matched, fetched, values)
+    results = walker.run([flat.tensor(name) for name in fetched], effects, values, None)
+    outputs = [_output(port, result) for port, result in zip(interface.outputs, results, strict=True)]
+    return Graph(input_record(interface.inputs), outputs, walker.checks.status()), walker.checks.messages
+
+
+def _input(port: Port) -> Node:
+    assert is_static(port.shape) and is_static(port.graph_shape)
+    return ops.reshape(Input(port.dtype, port.shape, (), port.name), port.graph_shape)
+
+
+def _output(port: Port, result: Node) -> Node:
+    ops.check_representable(result.dtype, result.shape)
+    if is_static(port.shape) and not same_but_for_ones(port.shape, result.shape):
+        raise UnsupportedModelError(
+            f"its output {port.name!r} has the shape {list(result.shape)}, not its spec's"
+        )
+    return ops.reshape(result, port.shape) if is_static(port.shape) else result
+
+
+class _Walker:
+    def __init__(self, matched: MatchedModel, fetched: Sequence[str], fed: Mapping[str, Node]) -> None:
+        self.checks = Checks()
+        self._draws = Draws()
+        self._flat = matched.flat
+        self._library = matched.description.inlined.library
+        self._bodies: dict[str, tuple[Any, list[Any]]] = {}
+        self._model = matched.description.model
+        self._variable_ops = [op for op in matched.flat.reached_ops(fetched, fed) if op.type in _VARIABLE_OPS]
+        self._variables = self._read_variables()
+
+    def run(
+        self,
+        outputs: Sequence[Any],
+        effects: Sequence[Any],
+        given: Mapping[str, Node],
+        is_skipped: Node | None,
+    ) -> list[Node]:
+        values = dict(given)
+
+        def needs(item: Any) -> list[Any]:
+            if isinstance(item, tf.Operation):
+                return list(item.inputs[:1] if item.type == "Assert" else item.inputs)
+            return [] if item.name in given else operands(item) if item.op.type == "IdentityN" else [item.op]
+
+        for item in postorder([*effects, *outputs], needs, key=lambda item: item.name):
+            if isinstance(item, tf.Operation):
+                results = self._lower(
+                    Op(item, self.checks, self._draws, is_skipped, self._call),
+                    [values[t.name] for t in needs(item)],
+                )
+                values |= {
+                    tensor.name: node
+                    for tensor, node in zip(item.outputs, results, strict=False)
+                    if tensor.name not in given
+                }
+            elif item.name not in values:
+                if item.op.type != "IdentityN":
+                    raise UnsupportedModelError(
+                        f"it uses output {item.value_index} of {item.op.type} {item.op.name}"
+                    )
+                values[item.name] = values[operands(item)[0].name]
+        return [values[tensor.name] for tensor in outputs]
+
+    def _lower(self, op: Op, inputs: list[Node]) -> Sequence[Node]:
+        operation = op.operation
+        try:
+            if op.type == "Const":
+                return [constant(tf.make_ndarray(op["value"]))]
+            if operation in self._variables:
+                return [self._variables[operation]]
+            if inputs and all(isinstance(node, Constant) for node in inputs) and can_fold(operation):
+                return fold(operation, inputs)
+            if op.type not in LOWERINGS:
+                raise UnsupportedModelError("there is no native form of this op")
+            results = LOWERINGS[op.type](op, *inputs)
+            for node in (results := [results] if isinstance(results, Node) else results):
+                if not isinstance(node, Constant | TensorList):
+                    for part in (node, *node.operands):
+                        ops.check_representable(part.dtype, part.shape)
+            return list(results)
+        except (UnsupportedModelError, ValueError, IndexError, TypeError, tf.errors.OpError) as error:
+            # The others mean that TensorFlow would fail too, and it should be the one to say how.
+            raise UnsupportedModelError(f"{op.type} {operation.name}: {tensorflow_message(error)}") from error
+
+    def _call(self, name: str, arguments: Sequence[Node], is_skipped: Node | None) -> list[Node]:
+        if name not in self._bodies:
+            definition = next(each for each in self._library.function if each.signature.name == name)
+            with self._flat.graph.as_default():
+                body = function_def_to_graph(definition)
+            effects = [op for op in body.get_operations() if any(map(has_effect, self._flat.op_types(op)))]
+            self._bodies[name] = body, effects
+        body, effects = self._bodies[name]
+        given = {tensor.name: argument for tensor, argument in zip(body.inputs, arguments, strict=True)}
+        return self.run(body.outputs, effects, given, is_skipped)
+
+    def _read_variables(self) -> dict[Any, Node]:
+        with (
+            self._model.start_session() as session,
+            self._model.failures_as_model_errors("its weights cannot be read"),
+        ):
+            reads = []
+            for op in self._variable_ops:
+                tensor = session.graph.get_tensor_by_name(op.outputs[0].name)
+                is_handle = op.type == "VarHandleOp"
+                reads.append(
+                    tf.raw_ops.ReadVariableOp(resource=tensor, dtype=op.get_attr("dtype"))
+                    if is_handle
+                    else tensor
+                )
+            return dict(zip(self._variable_ops, map(constant, session.run(reads)), strict=True))
