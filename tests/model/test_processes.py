@@ -5,7 +5,6 @@ import gc
 import multiprocessing
 import os
 import pickle
-import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -13,10 +12,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 from differential import ordinary
-from small_models import save_function
+from small_models import save_function, save_weighted
 
 from tfutils import ModelEvaluator
-from tfutils.errors import EvaluationError, ModelError
+from tfutils.errors import EvaluationError
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*multi-threaded.*fork")
 ENGINES = ["native", "tensorflow"]
@@ -94,7 +93,14 @@ def test_state_is_not_silently_left_behind(shared):
     with pytest.raises(EvaluationError, match="a copy would lose"):
         pickle.dumps(model)
     assert "forked from" in str(in_fork(model.evaluate))
+    assert in_fork(lambda: (model.reset(), model.evaluate()[0])[1]) == 1
     assert model.evaluate()[0] == 2
+
+
+def test_a_fork_keeps_the_weights_of_a_folder_that_is_exported_over(tmp_path):
+    model = ModelEvaluator(save_weighted(tmp_path, 1), engine="tensorflow")
+    save_weighted(tmp_path, 100)
+    assert in_fork(lambda: model.evaluate()["y"].item()) == 1
 
 
 @pytest.mark.parametrize("engine", ENGINES)
@@ -106,14 +112,6 @@ def test_a_worker_gets_the_model_and_its_inputs(folder, engine):
     assert first["best"] == model.evaluate()["best"] != 0
     assert first.keys() == ("best", "draw")
     assert first["draw"] != second["draw"]
-
-
-def test_a_pickle_refuses_a_model_that_has_changed(root, tmp_path):
-    copy = shutil.copytree(root / "testdata/policy", tmp_path / "policy")
-    pickled = pickle.dumps(ModelEvaluator(copy))
-    (copy / "output_spec.json").unlink()
-    with pytest.raises(ModelError, match="has changed"):
-        pickle.loads(pickled)
 
 
 @pytest.mark.parametrize(("engine", "count"), [("native", 10_000), ("tensorflow", 150)])

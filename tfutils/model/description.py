@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from tfutils.errors import ModelError, suggest
-from tfutils.model.folder import model_folder
+from tfutils.model.folder import load_files
 from tfutils.model.saved_model.flat_graph import FlatGraph, inline_functions, static_shape
 from tfutils.model.saved_model.reading import SavedModel, Tags, tf
 from tfutils.model.saved_model.shapes import Shape, shape_text
+from tfutils.model.saved_model.snapshot import Snapshot
 from tfutils.specs import ELEMENT_TYPES, type_name
 
 _DEFAULT_SIGNATURES = ("serving_default", "action")
@@ -128,7 +129,7 @@ class ModelDescription:
 def describe_model(
     path: str | os.PathLike[str], tags: Tags = None, signature: str | None = None
 ) -> ModelDescription:
-    model = SavedModel(model_folder(path), tags)
+    model = Snapshot(load_files(path), tags)
     return ModelDescription(model, choose_signature(model, signature))
 
 

@@ -1,7 +1,7 @@
 """ModelEvaluator: a SavedModel behind arrays that you fill and a call that answers."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 from types import TracebackType
@@ -10,13 +10,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tfutils.errors import DataError, EvaluationError, ModelError, SpecError
+from tfutils.errors import DataError, EvaluationError, SpecError
 from tfutils.model.columns import input_columns
 from tfutils.model.engines.choice import ENGINES, choose_engine
 from tfutils.model.engines.engine import Health
-from tfutils.model.folder import content_digest, model_folder
 from tfutils.model.inputs import Inputs
-from tfutils.model.request import Request, Specs, as_featurizer, as_logged_specs
+from tfutils.model.request import Request, Specs
 from tfutils.model.result import Result
 from tfutils.specs import LoggedFeatureSpec
 
@@ -41,19 +40,12 @@ class ModelEvaluator:
     ) -> None:
         if engine not in ENGINES:
             raise SpecError(f"engine is {engine!r}; allowed: {', '.join(ENGINES)}")
-        request = Request(
-            model_folder(path),
-            as_logged_specs(input_specs, "input_specs"),
-            as_logged_specs(output_specs, "output_specs"),
-            tags if tags is None or isinstance(tags, str) else tuple(sorted(tags)),
-            signature,
-            as_featurizer(featurizer),
-        )
-        self._open(request, engine, _checked_seed(seed), content_digest(request.folder))
+        request = Request(path, input_specs, output_specs, tags, signature, featurizer)
+        self._open(request, engine, _checked_seed(seed))
 
-    def _open(self, request: Request, engine: str, seed: int | None, digest: str) -> None:
-        self._request, self._wanted_engine, self._seed, self._digest = request, engine, seed, digest
-        choice = choose_engine(request, engine, digest)
+    def _open(self, request: Request, engine: str, seed: int | None) -> None:
+        self._request, self._wanted_engine, self._seed = request, engine, seed
+        choice = choose_engine(request, engine)
         self._interface = choice.interface
         self._health = Health()
         self.engine: str = choice.name
@@ -66,7 +58,18 @@ class ModelEvaluator:
 
     @property
     def path(self) -> Path:
-        return self._request.folder
+        """Where the files came from. The evaluator never reads them there again."""
+        return self._request.files.folder
+
+    @property
+    def files(self) -> Mapping[str, bytes]:
+        """What was loaded, by relative name."""
+        return self._request.files
+
+    @property
+    def digest(self) -> str:
+        """A hash of `files`."""
+        return self._request.files.digest
 
     @property
     def options(self) -> dict[str, Any]:
@@ -82,6 +85,11 @@ class ModelEvaluator:
     def is_sampling(self) -> bool:
         """Whether the outputs involve random draws."""
         return self._interface.is_sampling
+
+    @property
+    def is_stateful(self) -> bool:
+        """Whether an evaluation can change what the next one gives, draws aside."""
+        return self._engine.is_stateful
 
     @cached_property
     def input_specs(self) -> tuple[LoggedFeatureSpec, ...]:
@@ -138,6 +146,10 @@ class ModelEvaluator:
         if self.is_sampling:
             self._engine.reseed(self._seed)
 
+    def reset(self) -> None:
+        """Returns a stateful model to its saved state. The inputs stay, and draws do not repeat."""
+        self._engine.reset()
+
     def close(self) -> None:
         self._health.problem = "it is closed"
         self._engine.close()
@@ -153,14 +165,12 @@ class ModelEvaluator:
     def __getstate__(self) -> tuple[Any, ...]:
         self._health.check()
         if self._engine.has_changed_state:
-            raise EvaluationError(f"{self.path} has changed its state, which a copy would lose")
-        return self._request, self._wanted_engine, self._seed, self._digest, self.inputs.record
+            raise EvaluationError(f"{self.path} has changed its state, which a copy would lose; reset() it")
+        return self._request, self._wanted_engine, self._seed, self.inputs.record
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        request, engine, seed, digest, record = state
-        if content_digest(model_folder(request.folder)) != digest:
-            raise ModelError(f"{request.folder} has changed since this evaluator loaded it")
-        self._open(request, engine, seed, digest)
+        request, engine, seed, record = state
+        self._open(request, engine, seed)
         self.inputs.record[...] = record
 
     def __repr__(self) -> str:

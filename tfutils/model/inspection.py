@@ -2,14 +2,12 @@
 
 import json
 import os
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from tfutils.errors import ModelError, SpecError
 from tfutils.jit import cache
 from tfutils.model.engines.choice import choose_engine
 from tfutils.model.engines.native_model import cache_key
-from tfutils.model.folder import content_digest, model_folder
 from tfutils.model.interface import Port
 from tfutils.model.request import Request
 from tfutils.specs import LoggedFeatureSpec, TensorSpec
@@ -22,28 +20,26 @@ if TYPE_CHECKING:
 def inspect_model(
     path: str | os.PathLike[str], tags: str | None = None, signature: str | None = None
 ) -> dict[str, Any]:
-    request = Request(model_folder(path), None, None, tags, signature, None)
-    digest = content_digest(request.folder)
-    key = cache.cache_key(["inspection", str(request.folder), cache_key(request, digest, "")])
+    request = Request(path, tags=tags, signature=signature)
+    key = cache.cache_key(["inspection", str(request.files.folder), cache_key(request, "")])
     if (entry := cache.load(key)) is None:
-        entry = memoryview(json.dumps(_report(request, digest)).encode())
-        if content_digest(request.folder) == digest:
-            cache.store(key, bytes(entry))
+        entry = memoryview(json.dumps(_report(request)).encode())
+        cache.store(key, bytes(entry))
     return dict(json.loads(bytes(entry)))
 
 
-def _report(request: Request, digest: str) -> dict[str, Any]:
+def _report(request: Request) -> dict[str, Any]:
     from tfutils.model.description import ModelDescription, choose_signature
     from tfutils.model.saved_model.matching import match
-    from tfutils.model.saved_model.reading import SavedModel
+    from tfutils.model.saved_model.snapshot import Snapshot
 
-    model = SavedModel(request.folder, request.tags)
+    model = Snapshot(request.files, request.tags)
     description = ModelDescription(model, None)
     if request.signature:
         choose_signature(model, request.signature)
-    has_output_spec = (request.folder / OUTPUT_SPEC_FILE).exists()
+    has_output_spec = OUTPUT_SPEC_FILE in request.files
     report: dict[str, Any] = {
-        "path": str(request.folder),
+        "path": str(request.files.folder),
         "tag_sets": model.tag_sets,
         "tags": model.tags,
         "signatures": {name: _signature(description, each) for name, each in description.signatures.items()},
@@ -59,9 +55,9 @@ def _report(request: Request, digest: str) -> dict[str, Any]:
             report["output_spec"] = {"agrees": False, "problem": _cause(error, request)}
             # The signature's own outputs are then the way to a file that does agree.
             outputs = description.signatures[choose_signature(model, request.signature)].outputs
-            request = replace(request, output_specs=tuple(map(_spec_of, outputs)))
+            request = Request(request.files, None, map(_spec_of, outputs), request.tags, request.signature)
             matched = match(request)
-        choice = choose_engine(request, "auto", digest)
+        choice = choose_engine(request, "auto")
     except (ModelError, SpecError) as error:
         unusable = {"engine": None, "engine_reason": _cause(error, request)}
         return report | {"signature": None, "input_specs": None, "output_specs": None} | unusable
@@ -107,4 +103,4 @@ def _spec_file(ports: tuple[Port, ...]) -> list[dict[str, Any]] | None:
 
 def _cause(error: Exception, request: Request) -> str:
     """Without the folder and the list of tensors, which the report has already."""
-    return str(error).partition("\n")[0].removeprefix(f"{request.folder}: ")
+    return str(error).partition("\n")[0].removeprefix(f"{request.files.folder}: ")

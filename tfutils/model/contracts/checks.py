@@ -12,20 +12,20 @@ from tfutils.model.request import Request
 from tfutils.model.saved_model.flat_graph import FlatGraph
 from tfutils.model.saved_model.fusion import fuse
 from tfutils.model.saved_model.matching import Side, signature_for
-from tfutils.model.saved_model.reading import SavedModel
 from tfutils.model.saved_model.shapes import fit, shape_text, with_batch_of_one
-from tfutils.specs import LoggedFeatureSpec, TensorSpec, load_output_specs, same_but_for_ones, type_name
+from tfutils.model.saved_model.snapshot import Snapshot
+from tfutils.specs import LoggedFeatureSpec, TensorSpec, same_but_for_ones, type_name
 from tfutils.specs.files import OUTPUT_SPEC_FILE
 
 
 def find_problems(request: Request, contract: Contract) -> list[str]:
     problems: list[str] = []
-    folder = request.folder
-    model = SavedModel(folder, request.tags)
+    folder = request.files.folder
+    model = Snapshot(request.files, request.tags)
     output_specs: list[LoggedFeatureSpec] = []
     if contract.decision is not None:
         with _noted_in(problems, folder):
-            output_specs = _output_specs(folder, contract.decision)
+            output_specs = _output_specs(model, contract.decision)
             problems += _decision_problems(output_specs, contract.decision)
     description = ModelDescription(model, signature_for(model, request, output_specs))
     if request.template is not None:
@@ -56,10 +56,10 @@ def _noted_in(problems: list[str], folder: Path) -> Iterator[None]:
         problems.append(str(error).removeprefix(f"{folder}: "))
 
 
-def _output_specs(folder: Path, decision: TensorSpec) -> list[LoggedFeatureSpec]:
-    if not (folder / OUTPUT_SPEC_FILE).exists():
+def _output_specs(model: Snapshot, decision: TensorSpec) -> list[LoggedFeatureSpec]:
+    if (specs := model.output_specs()) is None:
         raise ModelError(f"there is no {OUTPUT_SPEC_FILE}, whose first entry must be {decision.name!r}")
-    return load_output_specs(folder)
+    return list(specs)
 
 
 def _decision_problems(output_specs: Sequence[LoggedFeatureSpec], decision: TensorSpec) -> Iterator[str]:

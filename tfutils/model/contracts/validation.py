@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from tfutils.errors import ModelError, SpecError
-from tfutils.model.folder import model_folder
 from tfutils.model.request import Request
 from tfutils.specs import TensorSpec
 
@@ -43,7 +42,8 @@ def validate_model(
     """
     from tfutils.model.contracts.contract import load_contract
 
-    contract, folder = load_contract(kind), model_folder(path)
+    contract = load_contract(kind)
+    request = Request(path, tags=tags, signature=signature, featurizer=featurizer)
     if features is not None:
         features = tuple(features)
         if not all(isinstance(spec, TensorSpec) for spec in features):
@@ -52,6 +52,5 @@ def validate_model(
 
     from tfutils.model.contracts.checks import find_problems  # loads TensorFlow
 
-    tags = tags if tags is None or isinstance(tags, str) else tuple(tags)
-    if problems := find_problems(Request(folder, None, None, tags, signature, featurizer), contract):
+    if problems := find_problems(request, contract):
         raise ValidationError(f"{path} does not meet {contract.name}", problems)

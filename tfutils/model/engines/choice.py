@@ -12,7 +12,6 @@ from tfutils.model.engines.engine import Engine, Health
 from tfutils.model.engines.forks import with_live_tensorflow
 from tfutils.model.engines.native_engine import NativeEngine
 from tfutils.model.engines.native_model import NativeModel, cache_key, declared_featurizer_key
-from tfutils.model.folder import content_digest
 from tfutils.model.inputs import Inputs
 from tfutils.model.interface import Interface
 from tfutils.model.request import Request
@@ -31,7 +30,7 @@ class Choice:
     start: Callable[[Inputs, Health, int | None], Engine]
 
 
-def choose_engine(request: Request, wanted: str, digest: str) -> Choice:
+def choose_engine(request: Request, wanted: str) -> Choice:
     if wanted == "tensorflow":
         return _tensorflow(_match(request), "it was asked for")
 
@@ -40,7 +39,7 @@ def choose_engine(request: Request, wanted: str, digest: str) -> Choice:
     if featurizer is None:
         matched = _match(request)
         featurizer = matched.featurizer_graph
-    key = cache_key(request, digest, featurizer)
+    key = cache_key(request, featurizer)
     if model := NativeModel.load(key):
         return _native(model)
     with building(key):
@@ -52,11 +51,10 @@ def choose_engine(request: Request, wanted: str, digest: str) -> Choice:
         except UnsupportedModelError as error:
             if wanted == "native":
                 raise UnsupportedModelError(
-                    f"{request.folder} cannot run on the native engine: {error}"
+                    f"{request.files.folder} cannot run on the native engine: {error}"
                 ) from None
             return _tensorflow(matched, f"the native engine cannot take it: {error}")
-        if content_digest(request.folder) == digest:  # a trainer may have saved over it meanwhile
-            model.store(key)
+        model.store(key)
     return _native(model)
 
 

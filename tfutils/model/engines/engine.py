@@ -31,6 +31,9 @@ class Engine(Protocol):
         """Evaluates the record of inputs that the engine was made with."""
 
     @property
+    def is_stateful(self) -> bool: ...
+
+    @property
     def has_changed_state(self) -> bool:
         """Whether the model may now answer differently from one that is newly loaded."""
 
@@ -38,5 +41,7 @@ class Engine(Protocol):
         """A column for each output, from the needed inputs, checked. Reserved ones keep their value."""
 
     def reseed(self, seed: int | None) -> None: ...
+
+    def reset(self) -> None: ...
 
     def close(self) -> None: ...

@@ -15,7 +15,7 @@ from tfutils.native.runtime import LoadedProgram, Machine
 
 
 class NativeEngine:
-    has_changed_state = False
+    is_stateful = has_changed_state = False
 
     def __init__(self, model: NativeModel, inputs: Inputs, health: Health, seed: int | None) -> None:
         interface, messages = model.interface, model.fault_messages
@@ -49,6 +49,9 @@ class NativeEngine:
     def reseed(self, seed: int | None) -> None:
         self.forks = 0
         self._machine.next_key = random.Random(seed).getrandbits(64)
+
+    def reset(self) -> None:
+        """A model with state is never compiled."""
 
     def close(self) -> None:
         self._machine.stop()

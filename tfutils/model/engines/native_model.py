@@ -40,12 +40,12 @@ class NativeModel:
         return cls(Interface.from_dict(interface), Program(**program), fault_messages)
 
 
-def cache_key(request: Request, model_digest: str, featurizer: str | bytes) -> str:
+def cache_key(request: Request, featurizer: str | bytes) -> str:
     specs = repr(
         (request.input_specs, request.output_specs, request.tags, request.signature, request.template)
     )
     return compile_cache.cache_key(
-        [model_digest, specs, featurizer, host_target().identity, _compiler_version()]
+        [request.files.digest, specs, featurizer, host_target().identity, _compiler_version()]
     )
 
 

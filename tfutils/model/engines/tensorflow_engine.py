@@ -23,6 +23,7 @@ from tfutils.native.traversal import postorder
 from tfutils.specs import same_but_for_ones
 
 _ROWS_PER_CALL = 4096  # bounds the memory that intermediate tensors take
+_STATE_LEFT_BEHIND = "the state of its model stayed in the process that this one was forked from; reset() it"
 
 
 class TensorFlowEngine:
@@ -43,13 +44,13 @@ class TensorFlowEngine:
         self._fed += ignored
         self._zeros = [_zeros_like(tensor) for tensor in ignored.values()]
         self._session = SessionCall(self._description.model, self._fed, self._fetched)
-        self._has_state = matched.flat.has_state(self._fetched, self._fed)
+        self.is_stateful = matched.flat.has_state(self._fetched, self._fed)
         self.reseed(seed)
         watched.add(self)
 
     def evaluate(self) -> Result:
         # TensorFlow may keep a fed buffer in a variable.
-        results = self._run([view.copy() for view in self._views] if self._has_state else self._views)
+        results = self._run([view.copy() for view in self._views] if self.is_stateful else self._views)
         return Result(tuple(map(self._shaped, self._outputs, results)), self._output_names)
 
     def evaluate_rows(self, columns: Mapping[str, NDArray[Any]], count: int) -> list[NDArray[Any]]:
@@ -89,19 +90,25 @@ class TensorFlowEngine:
         if self._call is self._session:
             self._session.start()
 
+    def reset(self) -> None:
+        if self.has_changed_state and self._health.problem in (None, _STATE_LEFT_BEHIND):
+            self.close()
+            self._health.problem, self._has_run = None, False
+            # With the same seed, the new session would repeat the old one's draws.
+            self._seed = None if self._seed is None else branch_seed(self._seed, -1 - self.forks)
+            self._prepare()
+
     def branch_off(self) -> None:
         self._session.abandon()
         if self.has_changed_state:
-            self._health.problem = (
-                "the state of its model stayed in the process that this one was forked from"
-            )
+            self._health.problem = self._health.problem or _STATE_LEFT_BEHIND
         elif self._health.problem is None:
             self._seed = None if self._seed is None else branch_seed(self._seed, self.forks)
             self._prepare()
 
     @property
     def has_changed_state(self) -> bool:
-        return self._has_state and self._has_run
+        return self.is_stateful and self._has_run
 
     def close(self) -> None:
         self._session.close()

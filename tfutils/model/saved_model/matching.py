@@ -20,7 +20,8 @@ from tfutils.model.saved_model.flat_graph import FlatGraph, static_shape
 from tfutils.model.saved_model.fusion import fuse
 from tfutils.model.saved_model.reading import RANDOM_OPS, SavedModel
 from tfutils.model.saved_model.shapes import Shape, fit, is_static, shape_text, with_batch_of_one
-from tfutils.specs import LoggedFeatureSpec, load_output_specs
+from tfutils.model.saved_model.snapshot import Snapshot
+from tfutils.specs import LoggedFeatureSpec
 from tfutils.specs.files import OUTPUT_SPEC_FILE
 
 _FILE_WRITING_OPS = {"Save", "SaveV2", "SaveSlices", "MergeV2Checkpoints", "WriteFile"}
@@ -39,7 +40,7 @@ class MatchedModel:
 
 
 def match(request: Request) -> MatchedModel:
-    model = SavedModel(request.folder, request.tags)
+    model = Snapshot(request.files, request.tags)
     output_specs, origin = request.output_specs, "output spec"
     if output_specs is None and (output_specs := _saved_output_specs(model, request.signature)):
         origin = f"{OUTPUT_SPEC_FILE} entry"
@@ -78,10 +79,9 @@ def _rebuilt(model: SavedModel, signature: str | None, interface: Interface) -> 
     return MatchedModel(description, interface, _graph_of_one_event(description, interface.inputs), b"")
 
 
-def _saved_output_specs(model: SavedModel, signature: str | None) -> tuple[LoggedFeatureSpec, ...] | None:
-    if not (model.folder / OUTPUT_SPEC_FILE).exists():
+def _saved_output_specs(model: Snapshot, signature: str | None) -> tuple[LoggedFeatureSpec, ...] | None:
+    if (specs := model.output_specs()) is None:
         return None
-    specs = tuple(load_output_specs(model.folder))
     owners = _signatures_giving(model, specs[0])
     return None if signature and owners and signature not in owners else specs
 
