@@ -1,12 +1,17 @@
+import contextlib
 import os
+import resource
 import shutil
 import subprocess
 import sys
+import tempfile
 
 import pytest
 from small_models import save_function
 
 from tfutils import ModelEvaluator, TensorSpec
+from tfutils.errors import ModelError
+from tfutils.jit import cache as compile_cache
 from tfutils.model.engines import choice as engine_choice
 
 FIRST_ANSWER = """
@@ -88,16 +93,30 @@ def test_an_unwritable_folder_only_costs_time(cache, compiles):
     assert compiles()
 
 
-def test_a_write_that_fails_leaves_nothing(cache, compiles):
-    import resource
-
+@contextlib.contextmanager
+def full_disk():
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (1000, limits[1]))
     try:
-        compiles()
+        yield
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+
+def test_a_write_that_fails_leaves_nothing(cache, compiles, monkeypatch):
+    monkeypatch.setattr(compile_cache, "store", full_disk()(compile_cache.store))
+    assert compiles()
     assert not entries(cache)
+
+
+def test_only_a_model_that_is_not_cached_needs_room_for_a_copy(tmp_path, compiles, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    with pytest.raises(ModelError, match=r"needs a copy in TMPDIR: .*too large"), full_disk():
+        compiles()
+    assert not list(tmp_path.glob("tfutils-*"))
+    assert compiles()
+    with full_disk():
+        assert not compiles()
 
 
 def test_sixteen_processes_on_a_cold_cache_compile_once(root, cache):
