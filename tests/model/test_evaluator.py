@@ -56,6 +56,64 @@ def test_inputs_start_at_zero_last_and_have_several_names(model):
     assert dict(second.items()).keys() == {"best", "scaled"}
 
 
+def test_assigning_sets_all_the_inputs_and_update_sets_some(model):
+    view = model.inputs["x"]
+    model.inputs["spare"] = [7, 7]
+    model.inputs = {"x": [1, 5, 2], "serving_default_count": 2}
+    assert model.evaluate()["scaled"].tolist() == [[2, 10, 4]]
+    assert (view.tolist(), model.inputs["spare"].tolist()) == ([[1, 5, 2]], [[0, 0]])
+    model.inputs.update({"x": [3, 3, 3], "count": view[0, 1:2]})
+    model.inputs.update({"spare": [1, 1]})
+    model.inputs = model.inputs
+    assert model.evaluate()["scaled"].tolist() == [[15, 15, 15]]
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [
+        ({"x": [1, 2, 3], "count": 0.5}, "not an integer"),
+        ({"x": [1, 2, 3], "cuont": 1}, "Did you mean 'count'"),
+        ({"x": [1, 2, 3], "count": 1, 0: 2}, "given twice"),
+        ([[1, 2, 3], 1], "mapping"),
+    ],
+)
+def test_a_refused_mapping_sets_nothing(model, values, message):
+    with pytest.raises(DataError, match=message):
+        model.inputs = values
+    with pytest.raises(DataError, match=message):
+        model.inputs.update(values)
+    with pytest.raises(DataError, match="also needs 'count'"):
+        model.inputs = {"x": [1, 2, 3]}
+    assert not model.inputs["x"].any()
+
+
+def test_nothing_can_be_set_to_no_effect(model):
+    names = {name for name in dir(model) if name[0] != "_" and not callable(getattr(model, name))}
+    settings = [(model, name) for name in names - {"inputs"} | {"seed", "featurizer", "input"}]
+    settings += [(model.inputs, name) for name in ("record", "needed", "x")]
+    for owner, name in [*settings, (model.evaluate(), "best"), (model.files, "digest")]:
+        with pytest.raises(AttributeError):
+            setattr(owner, name, None)
+
+
+def test_arguments_of_the_wrong_type(model):
+    for misuse in (
+        lambda: model.inputs[["x"]],
+        lambda: model.inputs[:2],
+        lambda: model.inputs.bind([("x", "f4")]),
+        lambda: model.inputs.bind(np.dtype("f4")),
+        lambda: model.evaluate()[["best"]],
+        lambda: model.evaluate_batch(None),
+        lambda: model.predict(None),
+        lambda: model.reseed(1.5),
+        lambda: ModelEvaluator(None),
+        lambda: ModelEvaluator(b"folder"),
+        lambda: ModelEvaluator(model.path, [None]),
+    ):
+        with pytest.raises((DataError, SpecError)):
+            misuse()
+
+
 def test_whatever_is_kept_of_a_result_stays_right(model):
     model.inputs["x"] = [1, 1, 1]
     kept = []
@@ -190,7 +248,17 @@ def test_a_mismatch_lists_what_there_is(folder):
 
 
 @pytest.mark.parametrize(
-    "options", [{"engine": "gpu"}, {"seed": -1}, {"seed": "1"}, {"input_specs": "specs.json"}]
+    "options",
+    [
+        {"engine": "gpu"},
+        {"seed": -1},
+        {"seed": "1"},
+        {"input_specs": "specs.json"},
+        {"tags": 1},
+        {"tags": [1]},
+        {"signature": ["a"]},
+        {"featurizer": "f.json"},
+    ],
 )
 def test_bad_options(folder, options):
     with pytest.raises(SpecError, match=next(iter(options))):
@@ -210,14 +278,48 @@ def test_output_spec_json_orders_and_names_the_outputs(tmp_path, engine):
     assert [(name, float(array)) for name, array in result.items()] == [("decision", 2), ("logits", 10)]
 
 
-def test_a_policys_time_step_stays_zero(tmp_path, engine):
+def test_a_policys_time_step_is_zero_unless_it_is_passed(tmp_path, engine):
     inputs = dict.fromkeys(["0/discount", "0/reward", "0/step_type", "0/observation/size"], ("float32", [1]))
     save_function(tmp_path, lambda x: {"sum": sum(x.values())}, inputs, signature="action")
     model = ModelEvaluator(tmp_path, engine=engine)
     assert [each.name for each in model.feature_specs] == ["0/observation/size"]
-    assert model.evaluate_batch({"size": [4], "reward": [9], "0/reward": [9]})["sum"].tolist() == [[4]]
+    assert model.evaluate_batch({"size": [4]})["sum"].tolist() == [[4]]
+    assert model.evaluate_batch(Episode({"size": np.array([4])}, [9.0]))["sum"].tolist() == [[4]]
+    assert model.evaluate_batch({"size": [4], "reward": [9], "0/discount": [20]})["sum"].tolist() == [[33]]
     without = ModelEvaluator(tmp_path, [TensorSpec("0/observation/size", "float", (1,))], engine=engine)
     assert without.evaluate()[0] == 0
+
+
+def test_a_time_step_comes_from_columns_and_records_but_not_from_rewards(tmp_path, engine):
+    def target(x):
+        return {"target": x["reward"] + x["discount"] * x["value"] * x["step_type"]}
+
+    columns = {"value": [10.0, 4.0], "reward": [1.0, 2.0], "discount": [0.5, 0.25], "step_type": [1.0, 3.0]}
+    save_function(tmp_path, target, dict.fromkeys(columns, ("float32", [None])))
+    model = ModelEvaluator(tmp_path, engine=engine)
+    records = np.array(list(zip(*columns.values(), strict=True)), [(name, "f4") for name in columns])
+    for given in (columns, records):
+        assert model.evaluate_batch(given)["target"].tolist() == [[6], [5]]
+    model.inputs.bind(records.dtype)(records[1].tobytes())
+    assert model.evaluate()["target"] == 5
+
+    rewards = columns.pop("reward")
+    with pytest.raises(DataError, match="name the column 'serving_default_reward'"):
+        model.evaluate_batch(Episode(columns, rewards))
+    renamed = Episode(columns | {"serving_default_reward": rewards}, [100.0, 100.0])
+    assert model.evaluate_batch(renamed)["target"].tolist() == [[6], [5]]
+
+
+@pytest.mark.parametrize("half", ["float16", "bfloat16"])
+def test_an_output_of_16_bit_floats_comes_as_floats(tmp_path, tf, half):
+    save_function(tmp_path, lambda x: {"y": tf.cast(x["x"], half)}, {"x": ("float32", [None])})
+    values = np.float32([0.1, -3, 1e-3])
+    expected = tf.cast(tf.cast(values, half), tf.float32).numpy()[:, None]
+    for specs in (None, [TensorSpec("y", "float", (1,))]):
+        model = ModelEvaluator(tmp_path, output_specs=specs)
+        model.inputs["x"] = values[0]
+        np.testing.assert_array_equal(model.evaluate()["y"], expected[0], strict=True)
+        np.testing.assert_array_equal(model.evaluate_batch({"x": values})["y"], expected, strict=True)
 
 
 def test_open_sizes_come_from_a_spec_or_from_the_data(tmp_path, tf):
@@ -258,6 +360,7 @@ def test_strings_run_on_tensorflow(tmp_path, tf):
 def test_a_subclass_can_wrap_evaluate(folder):
     class Counting(ModelEvaluator):
         def evaluate(self):
-            return len(super().evaluate())
+            self.count = len(super().evaluate())
+            return self.count
 
     assert Counting(folder).evaluate() == 2

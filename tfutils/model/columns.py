@@ -20,23 +20,41 @@ def input_columns(inputs: Inputs, given: Any) -> tuple[dict[str, NDArray[Any]], 
         raise DataError(f"expected a mapping of name to [events, ...] array, not {type(given).__name__}")
     names = tuple(given.keys())
     # A log takes a column called "reward" for its reward, though a model may have an input of that name.
-    if getattr(given, "rewards", None) is not None and given.reward_name in inputs.needed:
-        given = {given.reward_name: given.rewards} | given.columns
-        names = tuple(given)
+    rewards, values = getattr(given, "rewards", None), given
+    if rewards is not None and given.reward_name in inputs.needed:
+        values = {given.reward_name: rewards} | given.columns
+        names = tuple(values)
     columns = {
-        port.name: checked_column(given[name], port.logged_spec.spec, name)
+        port.name: checked_column(values[name], port.logged_spec.spec, name)
         if port.is_static
-        else _open_column(port, given[name], name)
+        else _open_column(port, values[name], name)
         for port, name in inputs.match(names)
-        if port.role == "needed"
+        if port.is_needed
     }
-    counted = columns or {name: given[name] for name in names}  # a model may need no input at all
+    # A model may need no input at all.
+    counted = columns or {name: values[name] for name in names if np.iterable(values[name])}
     counts = set(map(len, counted.values()))
     if len(counts) != 1:
         listing = {len(column): name for name, column in reversed(counted.items())}
         problem = ", but ".join(f"{name!r} has {count} events" for count, name in listing.items())
         raise DataError(problem or "there are no columns, so the number of events is unknown")
-    return columns, counts.pop()
+    count = counts.pop()
+    left_out = [port for port in inputs.needed_reserved if port.name not in columns]
+    if rewards is not None and 0 < len(left_out) < len(inputs.needed_reserved):
+        _refuse_lost_reward(left_out, given.reward_name)
+    for port in left_out:
+        columns[port.name] = np.broadcast_to(inputs[port.name], (count, *inputs[port.name].shape))
+    return columns, count
+
+
+def _refuse_lost_reward(left_out: list[Port], reward_name: str) -> None:
+    """Reading a table of transitions takes out its reward column, and leaves its discount and step_type."""
+    for port in left_out:
+        if reward_name in port.aliases:
+            raise DataError(
+                f"the events give part of the model's time step, but {reward_name!r} is the episode's "
+                f"rewards, which do not feed it. To use them, pass a mapping, or name the column {port.op!r}"
+            )
 
 
 def _open_column(port: Port, values: object, name: str) -> NDArray[Any]:

@@ -2,14 +2,14 @@
 
 import os
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from tfutils.errors import ModelError, suggest
-from tfutils.model.folder import load_files
+from tfutils.model.request import Request
 from tfutils.model.saved_model.flat_graph import FlatGraph, inline_functions, static_shape
 from tfutils.model.saved_model.reading import SavedModel, Tags, tf
 from tfutils.model.saved_model.shapes import Shape, shape_text
@@ -126,10 +126,16 @@ class ModelDescription:
         return described
 
 
+def as_output(info: TensorInfo) -> TensorInfo:
+    """No spec has 16-bit floats, but a float holds each of them exactly."""
+    return replace(info, dtype=np.dtype(np.float32)) if info.graph_type in ("float16", "bfloat16") else info
+
+
 def describe_model(
     path: str | os.PathLike[str], tags: Tags = None, signature: str | None = None
 ) -> ModelDescription:
-    model = Snapshot(load_files(path), tags)
+    request = Request(path, tags=tags, signature=signature)
+    model = Snapshot(request.files, request.tags)
     return ModelDescription(model, choose_signature(model, signature))
 
 

@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 class ModelEvaluator:
     """Evaluates a SavedModel, one event at a time or many at once. Use one evaluator in each thread."""
 
+    inputs: Inputs  # not a property, which would slow every `model.inputs[name]`
+
     def __init__(
         self,
         path: str | os.PathLike[str],
@@ -48,13 +50,33 @@ class ModelEvaluator:
         choice = choose_engine(request, engine)
         self._interface = choice.interface
         self._health = Health()
-        self.engine: str = choice.name
-        self.engine_reason: str = choice.reason
-        self.inputs = Inputs(choice.interface.inputs)
+        self._engine_name, self._engine_reason = choice.name, choice.reason
+        super().__setattr__("inputs", Inputs(choice.interface.inputs))
         self._engine = choice.start(self.inputs, self._health, seed)
         if type(self).evaluate is ModelEvaluator.evaluate:
             # Saves a Python frame, which is a tenth of a small native model's time.
             self.evaluate = self._engine.evaluate  # type: ignore[method-assign]
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """Refuses whatever the engine would never see."""
+        is_of_subclass = type(self) is not ModelEvaluator and not hasattr(ModelEvaluator, name)
+        if name == "inputs":
+            self.inputs.assign(value)
+        elif name.startswith("_") or is_of_subclass or callable(getattr(type(self), name, None)):
+            super().__setattr__(name, value)
+        else:
+            raise AttributeError(
+                f"setting {name!r} would change no answer: only `inputs` can be set. "
+                "reseed() takes a seed, and other options need a new ModelEvaluator"
+            )
+
+    @property
+    def engine(self) -> str:
+        return self._engine_name
+
+    @property
+    def engine_reason(self) -> str:
+        return self._engine_reason
 
     @property
     def path(self) -> Path:
@@ -102,7 +124,7 @@ class ModelEvaluator:
     @cached_property
     def feature_specs(self) -> tuple[LoggedFeatureSpec, ...]:
         """The inputs, without a TF-Agents policy's discount, reward and step_type."""
-        return tuple(port.logged_spec for port in self._interface.inputs if port.role != "reserved")
+        return tuple(port.logged_spec for port in self._interface.inputs if not port.is_reserved)
 
     @cached_property
     def logged_specs(self) -> tuple[LoggedFeatureSpec, ...]:

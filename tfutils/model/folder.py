@@ -4,6 +4,7 @@ import hashlib
 import os
 import time
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary
@@ -21,11 +22,13 @@ _ATTEMPTS, _PAUSE_SECONDS = 100, 0.05
 _EXPORT_GAP_SECONDS = 1.0  # how long after its weights an export's graph may still be to come
 
 
+@dataclass(frozen=True, eq=False, repr=False)
 class ModelFiles(Mapping[str, bytes]):
     """Every file that decides a model's answers, by relative name, as it was when it was loaded."""
 
-    def __init__(self, folder: Path, contents: dict[str, bytes], digest: str) -> None:
-        self.folder, self._contents, self.digest = folder, contents, digest
+    folder: Path
+    _contents: dict[str, bytes]
+    digest: str
 
     def __getitem__(self, name: str) -> bytes:
         return self._contents[name]

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,9 +16,21 @@ from tfutils.specs import TensorSpec, byte_gather, checked_value
 class Inputs:
     """Arrays by position, signature key or tensor name. They start at zero and last between calls."""
 
+    __slots__ = (
+        "_last_match",
+        "_needed",
+        "_ports",
+        "_positions",
+        "_record",
+        "_reserved",
+        "_spellings",
+        "_views",
+    )
+
     def __init__(self, ports: Sequence[Port]) -> None:
         self._ports = ports
-        self.needed = tuple(port.name for port in ports if port.role == "needed")
+        self._needed = tuple(port.name for port in ports if port.is_needed and not port.is_reserved)
+        self._reserved = tuple(port for port in ports if port.is_needed and port.is_reserved)
         self._positions = positions_of(ports)
         self._last_match: tuple[tuple[str, ...] | None, list[tuple[Port, str]]] = None, []
         self._spellings: list[list[str]] = [[] for _ in ports]
@@ -26,25 +38,52 @@ class Inputs:
             if isinstance(key, str):
                 self._spellings[index].append(key)
 
-        self.record: NDArray[np.void] = np.zeros((), input_record(ports))
-        views = {name: self.record[name] for name in self.record.dtype.names or ()}
-        for view in views.values():
-            if view.dtype.hasobject:
-                view[...] = b""
+        self._record: NDArray[np.void] = np.zeros((), input_record(ports))
         self._views = {
-            key: views[ports[index].name] for key, index in self._positions.items() if ports[index].is_static
+            key: self._record[ports[index].name]
+            for key, index in self._positions.items()
+            if ports[index].is_static
         }
+        if self._record.dtype.hasobject:
+            self._fill({})
+
+    @property
+    def record(self) -> NDArray[np.void]:
+        return self._record
+
+    @property
+    def needed(self) -> tuple[str, ...]:
+        """The features that the outputs depend on."""
+        return self._needed
+
+    @property
+    def needed_reserved(self) -> tuple[Port, ...]:
+        return self._reserved
 
     def __getitem__(self, key: str | int) -> NDArray[Any]:
         try:
             return self._views[key]
-        except KeyError:
+        except (KeyError, TypeError):
             pass
-        return self.record[self._port(key).logged_spec.name]  # one of the two says what is wrong
+        return self._record[self._port(key).logged_spec.name]  # one of the two says what is wrong
 
     def __setitem__(self, key: str | int, value: object) -> None:
         port = self._port(key)
         self._views[key][...] = checked_value(value, port.logged_spec.spec, port.name)
+
+    def update(self, values: Mapping[Any, object]) -> None:
+        """Sets these inputs and leaves the rest. If one value is refused, none is set."""
+        for name, value in self._checked(values).items():
+            self._views[name][...] = value
+
+    def assign(self, values: Mapping[Any, object]) -> None:
+        """Sets every input: all the needed features must be given, and others that are not return to zero."""
+        checked = self._checked(values)
+        if absent := [name for name in self._needed if name not in checked]:
+            raise DataError(
+                f"the model also needs {', '.join(map(repr, absent))}; inputs.update() sets only some inputs"
+            )
+        self._fill(checked)
 
     def __len__(self) -> int:
         return len(self._ports)
@@ -61,42 +100,43 @@ class Inputs:
     def items(self) -> list[tuple[str, NDArray[Any]]]:
         return [(name, self[name]) for name in self.keys()]
 
-    def repeated(self, name: str, count: int) -> NDArray[Any]:
-        """An input's current value as a column."""
-        return np.broadcast_to(self[name], (count, *self[name].shape))
-
     def specs_by_spelling(self) -> list[TensorSpec]:
         """Each feature's spec under every name that it answers to, for reading a log that holds no types."""
         return [
             TensorSpec(name, port.dtype, _without_batch(port.logged_spec.spec.shape))
             for port, spellings in zip(self._ports, self._spellings, strict=True)
             for name in spellings
-            if port.is_static and port.role != "reserved"
+            if port.is_static and not port.is_reserved
+        ]
+
+    def names_among(self, available: Collection[str]) -> list[tuple[Port, str | None]]:
+        """Each input that a column can fill, with its name there, if it has one."""
+        return [
+            (port, next((name for name in spellings if name in available), None))
+            for port, spellings in zip(self._ports, self._spellings, strict=True)
+            if port.is_needed or not port.is_reserved
         ]
 
     def match(self, available: tuple[str, ...]) -> list[tuple[Port, str]]:
-        """Each feature with the name that it has among `available`. Only an unused one may be absent."""
+        """Each input with the name that it has among `available`. No needed feature may be absent."""
         if available != self._last_match[0]:
-            names = [
-                next((name for name in spellings if name in available), None) for spellings in self._spellings
-            ]
-            features = [
-                (port, name) for port, name in zip(self._ports, names, strict=True) if port.role != "reserved"
-            ]
-            if absent := [port.name for port, name in features if name is None and port.role == "needed"]:
+            found = self.names_among(available)
+            if absent := [port.name for port, name in found if name is None and port.name in self._needed]:
                 raise DataError(
                     f"the model needs {', '.join(map(repr, absent))}, which the events lack. "
                     + suggest(absent[0], map(str, available))
                 )
-            self._last_match = available, [(port, name) for port, name in features if name is not None]
+            self._last_match = available, [(port, name) for port, name in found if name is not None]
         return self._last_match[1]
 
     def bind(self, source: np.dtype[Any]) -> Callable[[Any], None]:
         """A function that fills the inputs, by name, from the bytes of one record of the `source` dtype."""
-        if source.hasobject or self.record.dtype.hasobject:
+        if not isinstance(source, np.dtype) or source.names is None:
+            raise DataError(f"bind takes a structured NumPy dtype, as record_dtype gives, not {source!r:.80}")
+        if source.hasobject or self._record.dtype.hasobject:
             raise DataError("strings have no packed form; set each input by name")
         copied, converted = {}, []
-        for port, name in self.match(source.names or ()):
+        for port, name in self.match(source.names):
             spec = port.logged_spec.spec
             checked_value(np.zeros(source[name].shape, source[name].base), spec, name)
             if source[name].base == spec.dtype:
@@ -104,15 +144,15 @@ class Inputs:
             else:
                 converted.append((self[port.name], spec, name))
 
-        word = _widest_word(source, self.record.dtype)
+        word = _widest_word(source, self._record.dtype)
         gathers = []
-        for is_copied, fields in itertools.groupby(self.record.dtype.names or (), copied.__contains__):
+        for is_copied, fields in itertools.groupby(self._record.dtype.names or (), copied.__contains__):
             if is_copied:  # as a rule there is one such run of fields
                 run = list(fields)
                 origins = byte_gather(source, map(copied.__getitem__, run))[:: word.itemsize] // word.itemsize
-                start = self.record.dtype.fields[run[0]][1]  # type: ignore[index]
+                start = self._record.dtype.fields[run[0]][1]  # type: ignore[index]
                 gathers.append(
-                    (origins, np.ndarray(len(origins), word, self.record.reshape(1).view(np.uint8), start))
+                    (origins, np.ndarray(len(origins), word, self._record.reshape(1).view(np.uint8), start))
                 )
 
         def load(buffer: Any) -> None:
@@ -133,8 +173,24 @@ class Inputs:
 
         return load
 
+    def _checked(self, values: Mapping[Any, object]) -> dict[str, NDArray[Any]]:
+        if not hasattr(values, "keys"):
+            raise DataError(f"the inputs are a mapping of name to value, not {values!r:.80}")
+        checked = {}
+        for key, value in dict(values).items():
+            if (port := self._port(key)).name in checked:
+                raise DataError(f"input {port.name!r} is given twice, once as {key!r}")
+            # A copy, since the value may be another input's array.
+            checked[port.name] = checked_value(value, port.logged_spec.spec, port.name).copy()
+        return checked
+
+    def _fill(self, values: Mapping[str, NDArray[Any]]) -> None:
+        for name in self._record.dtype.names or ():
+            view = self._views[name]
+            view[...] = values.get(name, b"" if view.dtype.hasobject else 0)
+
     def _port(self, key: str | int) -> Port:
-        if key not in self._positions:
+        if not isinstance(key, str | int | np.integer) or key not in self._positions:
             raise unknown_name("input", key, self.keys())
         return self._ports[self._positions[key]]
 

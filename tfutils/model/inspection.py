@@ -29,7 +29,7 @@ def inspect_model(
 
 
 def _report(request: Request) -> dict[str, Any]:
-    from tfutils.model.description import ModelDescription, choose_signature
+    from tfutils.model.description import ModelDescription, as_output, choose_signature
     from tfutils.model.saved_model.matching import match
     from tfutils.model.saved_model.snapshot import Snapshot
 
@@ -55,7 +55,9 @@ def _report(request: Request) -> dict[str, Any]:
             report["output_spec"] = {"agrees": False, "problem": _cause(error, request)}
             # The signature's own outputs are then the way to a file that does agree.
             outputs = description.signatures[choose_signature(model, request.signature)].outputs
-            request = Request(request.files, None, map(_spec_of, outputs), request.tags, request.signature)
+            request = Request(
+                request.files, None, map(_spec_of, map(as_output, outputs)), request.tags, request.signature
+            )
             matched = match(request)
         choice = choose_engine(request, "auto")
     except (ModelError, SpecError) as error:

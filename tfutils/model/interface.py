@@ -4,15 +4,13 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
 from tfutils.errors import ModelError, UnknownNameError, suggest
 from tfutils.model.saved_model.shapes import Shape, is_static, shape_text, with_batch_of_one
 from tfutils.specs import LoggedFeatureSpec, TensorSpec, element_type, record_dtype
-
-Role = Literal["needed", "unused", "reserved", "output"]
 
 
 @dataclass(frozen=True)
@@ -26,7 +24,8 @@ class Port:
     type_name: str
     shape: Shape  # as users see it
     graph_shape: Shape  # as the graph sees it: the same but for 1s
-    role: Role
+    is_needed: bool = True  # whether the outputs depend on it
+    is_reserved: bool = False  # a TF-Agents policy's discount, reward or step_type, which may be left at zero
 
     @property
     def tensor_name(self) -> str:
@@ -73,7 +72,7 @@ class Interface:
 
 def input_record(ports: Sequence[Port]) -> np.dtype[np.void]:
     """The packed inputs. Those that no log fills come last, so that one gather can fill all the rest."""
-    ordered = sorted(ports, key=lambda port: (port.role == "reserved", port.role == "unused"))
+    ordered = sorted(ports, key=lambda port: (port.is_reserved, not port.is_needed))
     return record_dtype(port.logged_spec for port in ordered if port.is_static)
 
 

@@ -45,10 +45,10 @@ def validate_model(
     contract = load_contract(kind)
     request = Request(path, tags=tags, signature=signature, featurizer=featurizer)
     if features is not None:
-        features = tuple(features)
-        if not all(isinstance(spec, TensorSpec) for spec in features):
+        specs = tuple(features) if isinstance(features, Iterable) else (features,)
+        if not all(isinstance(spec, TensorSpec) for spec in specs):
             raise SpecError(f"features is {features!r:.80}; allowed: a list of TensorSpecs")
-        contract = replace(contract, features=features)
+        contract = replace(contract, features=specs)
 
     from tfutils.model.contracts.checks import find_problems  # loads TensorFlow
 

@@ -38,7 +38,7 @@ class Engine(Protocol):
         """Whether the model may now answer differently from one that is newly loaded."""
 
     def evaluate_rows(self, columns: Mapping[str, NDArray[Any]], count: int) -> list[NDArray[Any]]:
-        """A column for each output, from the needed inputs, checked. Reserved ones keep their value."""
+        """A column for each output, from a checked column for each needed input."""
 
     def reseed(self, seed: int | None) -> None: ...
 

@@ -24,7 +24,6 @@ class NativeEngine:
             health.check()
             health.fail(messages[status - 1] if event is None else f"event {event}: {messages[status - 1]}")
 
-        self._inputs = inputs
         self._columns = model.program.columns
         self._machine: Machine = Machine(
             LoadedProgram(model.program),
@@ -41,10 +40,7 @@ class NativeEngine:
             watched.add(self)
 
     def evaluate_rows(self, columns: Mapping[str, NDArray[Any]], count: int) -> list[NDArray[Any]]:
-        read = [
-            columns[name] if name in columns else self._inputs.repeated(name, count) for name in self._columns
-        ]
-        return self._machine.evaluate_rows(read, count)
+        return self._machine.evaluate_rows([columns[name] for name in self._columns], count)
 
     def reseed(self, seed: int | None) -> None:
         self.forks = 0

@@ -32,7 +32,7 @@ class TensorFlowEngine:
         self._inputs = inputs
         self._health = health
         self._is_sampling = matched.interface.is_sampling
-        self._ports = [port for port in matched.interface.inputs if port.role != "unused"]
+        self._ports = [port for port in matched.interface.inputs if port.is_needed]
         self._outputs = matched.interface.outputs
         self._output_names = output_positions(self._outputs)
         self._fetched = [port.tensor_name for port in self._outputs]
@@ -54,12 +54,6 @@ class TensorFlowEngine:
         return Result(tuple(map(self._shaped, self._outputs, results)), self._output_names)
 
     def evaluate_rows(self, columns: Mapping[str, NDArray[Any]], count: int) -> list[NDArray[Any]]:
-        reserved = {
-            port.name: self._inputs.repeated(port.name, count)
-            for port in self._ports
-            if port.role == "reserved"
-        }
-        columns = {**columns, **reserved}
         shapes = tuple(fit(columns[port.name].shape[1:], port.graph_shape) or () for port in self._ports)
         feeds = [
             columns[port.name].reshape(count, *shape) for port, shape in zip(self._ports, shapes, strict=True)
@@ -185,4 +179,4 @@ def _joined(port: Port, parts: list[NDArray[Any]]) -> NDArray[Any]:
         return np.empty((0, *(size or 0 for size in port.shape or ())), port.dtype)
     if len(shapes := {part.shape[1:] for part in parts}) > 1:
         raise DataError(f"{port.name!r} has different shapes for different events: {sorted(shapes)}")
-    return np.concatenate(parts)
+    return np.concatenate(parts, dtype=port.dtype)

@@ -9,12 +9,13 @@ from tfutils.errors import ModelError, suggest
 from tfutils.model.description import (
     ModelDescription,
     TensorInfo,
+    as_output,
     choose_signature,
     default_signature,
     dense_tensors,
     signature_definitions,
 )
-from tfutils.model.interface import Interface, Port, Role
+from tfutils.model.interface import Interface, Port
 from tfutils.model.request import Request
 from tfutils.model.saved_model.flat_graph import FlatGraph, static_shape
 from tfutils.model.saved_model.fusion import fuse
@@ -118,16 +119,15 @@ def _with_roles(description: ModelDescription, inputs: list[Port], fetched: list
             f"{description.model.folder}: the outputs depend on inputs that have no spec: {listing}"
         )
 
-    def role(port: Port) -> Role:
-        return (
-            "reserved"
-            if port.tensor_name in reserved
-            else "needed"
-            if port.tensor_name in sources
-            else "unused"
-        )
+    taken = {alias for port in inputs for alias in port.aliases}
 
-    return tuple(replace(port, role=role(port)) for port in inputs)
+    def with_role(port: Port) -> Port:
+        if port.tensor_name in reserved:  # "0/reward" answers to "reward", unless a feature does
+            bare = {str(declared[port.tensor_name].key).rpartition("/")[2]} - taken
+            port = replace(port, aliases=(*port.aliases, *bare), is_reserved=True)
+        return replace(port, is_needed=port.tensor_name in sources)
+
+    return tuple(map(with_role, inputs))
 
 
 class Side:
@@ -141,7 +141,10 @@ class Side:
 
     def ports(self, specs: Sequence[LoggedFeatureSpec] | None) -> list[Port]:
         if specs is None:
-            ports = [self._port(info, None, with_batch_of_one(info.shape)) for info in self._declared]
+            ports = [
+                self._port(self._widened(info), None, with_batch_of_one(info.shape))
+                for info in self._declared
+            ]
             if self._kind == "input":  # keys for one tensor are one input
                 ports = [p for p in ports if p is next(q for q in ports if q.tensor_name == p.tensor_name)]
         else:
@@ -171,7 +174,7 @@ class Side:
         raise ModelError(f"{self._description.model.folder}: {problem}{owner}{listing}")
 
     def _matched(self, logged: LoggedFeatureSpec) -> Port:
-        spec, info = logged.spec, self._find(logged)
+        spec, info = logged.spec, self._widened(self._find(logged))
         subject = f"{self._origin} {logged.name!r}"
         if info.dtype is None or info.dtype != spec.dtype:
             self.refuse(f"{subject} has type {spec.type_name}, but {info.tensor_name} is {info.type_name}")
@@ -182,6 +185,9 @@ class Side:
                 f"but {info.tensor_name} is {shape_text(info.shape)}"
             )
         return replace(self._port(info, logged.logging_name, spec.shape), graph_shape=graph_shape)
+
+    def _widened(self, info: TensorInfo) -> TensorInfo:
+        return as_output(info) if self._kind == "output" else info
 
     def _find(self, logged: LoggedFeatureSpec) -> TensorInfo:
         name, port = logged.spec.name, logged.spec.port
@@ -210,7 +216,6 @@ class Side:
             key.rpartition("observation/")[2],
             *(other.key or key for other in self._declared if other.tensor_name == info.tensor_name),
         )
-        role: Role = "needed" if self._kind == "input" else "output"
         return Port(
             logging_name or key,
             tuple(dict.fromkeys(aliases)),
@@ -219,5 +224,4 @@ class Side:
             info.type_name,
             shape,
             shape,
-            role,
         )
