@@ -1,3 +1,6 @@
+import os
+import re
+import signal
 import subprocess
 import sys
 
@@ -19,7 +22,7 @@ def test_importing_and_help_load_nothing_heavy():
     for words in (["-c", "import tfutils"], ["-m", "tfutils", "--help"]):
         modules = imported_by(*words)
         assert "tfutils" in modules
-        assert not modules & {*HEAVY, "numpy"}
+        assert not modules & {*HEAVY, "numpy", "importlib.metadata"}
 
 
 @pytest.mark.parametrize("command", COMMANDS)
@@ -43,3 +46,32 @@ def test_a_reader_that_leaves_is_no_error(shared):
         process.stdout.close()
         assert process.stderr.read() == b""
     assert process.returncode == 141
+
+
+def test_the_version_is_the_projects(root, cli):
+    (version,) = re.findall(r'^version = "(.*)"', (root / "pyproject.toml").read_text(), re.MULTILINE)
+    done = cli("--version")
+    assert (done.returncode, done.stdout) == (0, f"tfutils {version}\n")
+
+
+@pytest.mark.parametrize("module", ["numpy", "jinja2"])  # one loads with the command, and one while it runs
+def test_ctrl_c_during_an_import_is_quiet(root, tmp_path, module):
+    script = f"""if True:
+        import signal, sys
+        from tfutils.cli.main import main
+
+        def interrupt(event, arguments):
+            if event == "import" and arguments[0] == {module!r}:
+                try:
+                    signal.raise_signal(signal.SIGINT)
+                except KeyboardInterrupt:
+                    raise ImportError("as an extension module does") from None
+
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        sys.addaudithook(interrupt)
+        sys.exit(main())
+    """
+    words = ["stats", root / "testdata/events.jsonl", "--select", "reward", "--html", tmp_path / "a.html"]
+    done = subprocess.run([sys.executable, "-c", script, *words], capture_output=True)
+    assert done.returncode in (-signal.SIGINT, 128 + signal.SIGINT)
+    assert (done.stderr, os.listdir(tmp_path)) == (b"", [])

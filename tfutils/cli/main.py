@@ -14,6 +14,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from importlib import import_module
 from types import ModuleType
+from typing import Any
 
 from tfutils.errors import TFUtilsError
 
@@ -31,24 +32,21 @@ COMMANDS = {
 _HOSTS = {"run", "collect", "compare"}  # they start other programs, which get our environment
 
 
+class _PrintVersion(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *ignored: Any) -> None:
+        from importlib.metadata import version  # it would add a sixth to every command's start
+
+        print(f"tfutils {version('tfutils')}")
+        parser.exit()
+
+
 def main(argv: Sequence[str] | None = None) -> int:
-    words = list(sys.argv[1:] if argv is None else argv)
-    parser = argparse.ArgumentParser(
-        prog="tfutils", description="Run and log machine-learned compiler heuristics."
-    )
-    subparsers = parser.add_subparsers(dest="subcommand", metavar="COMMAND", required=True)
-    for name, summary in COMMANDS.items():
-        subparser = subparsers.add_parser(
-            name, help=summary, description=f"{summary[0].upper()}{summary[1:]}."
-        )
-        if words[:1] == [name]:
-            command = _import_command(name)
-            command.add_arguments(subparser)
-            words = getattr(command, "prepare", list)(words)
-    arguments = parser.parse_args(words)
+    # Nothing needs tidying yet, and an extension module that is loading would make an ImportError of Ctrl-C.
+    with _handling(signal.SIGINT, signal.SIG_DFL):
+        command, arguments = _parse(list(sys.argv[1:] if argv is None else argv))
     try:
         # `run` passes signals on to its compiler instead.
-        with contextlib.nullcontext() if arguments.subcommand == "run" else _termination_as_exit():
+        with contextlib.nullcontext() if arguments.subcommand == "run" else _signals_as_exit():
             status: int = command.run(arguments)
         sys.stdout.flush()
     except BrokenPipeError:
@@ -63,11 +61,28 @@ def main(argv: Sequence[str] | None = None) -> int:
     return status
 
 
+def _parse(words: list[str]) -> tuple[ModuleType, argparse.Namespace]:
+    parser = argparse.ArgumentParser(
+        prog="tfutils", description="Run and log machine-learned compiler heuristics."
+    )
+    parser.add_argument("--version", action=_PrintVersion, nargs=0, help="show the version and exit")
+    subparsers = parser.add_subparsers(dest="subcommand", metavar="COMMAND", required=True)
+    for name, summary in COMMANDS.items():
+        subparser = subparsers.add_parser(
+            name, help=summary, description=f"{summary[0].upper()}{summary[1:]}."
+        )
+        if words[:1] == [name]:
+            command = _import_command(name)
+            command.add_arguments(subparser)
+            words = getattr(command, "prepare", list)(words)
+    arguments = parser.parse_args(words)
+    return command, arguments
+
+
 def _import_command(name: str) -> ModuleType:
     if name not in _HOSTS:
-        os.environ.setdefault(
-            "OPENBLAS_NUM_THREADS", "1"
-        )  # we use no BLAS, and its threads slow NumPy's import
+        # We use no BLAS, and its threads slow NumPy's import.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     atexit.register(gc.freeze)  # a last collection would only delay the exit
     gc.disable()  # imports make many objects, and all of them stay
     try:
@@ -78,11 +93,28 @@ def _import_command(name: str) -> ModuleType:
 
 
 @contextlib.contextmanager
-def _termination_as_exit() -> Iterator[None]:
-    """So that `kill`, `timeout` and a closed terminal leave no partial file."""
-    with contextlib.ExitStack() as stack:
-        for number in (signal.SIGTERM, signal.SIGHUP):
-            if signal.getsignal(number) == signal.SIG_DFL:  # nohup's choice stands
-                signal.signal(number, lambda number, frame: sys.exit(128 + number))
-                stack.callback(signal.signal, number, signal.SIG_DFL)
+def _handling(number: int, handler: Any) -> Iterator[None]:
+    earlier = signal.getsignal(number)
+    if earlier != signal.SIG_IGN:  # nohup's choice stands
+        signal.signal(number, handler)
+    try:
         yield
+    finally:
+        signal.signal(number, earlier)
+
+
+@contextlib.contextmanager
+def _signals_as_exit() -> Iterator[None]:
+    """So that Ctrl-C, `kill`, `timeout` and a closed terminal leave no partial file and no traceback."""
+    endings: list[BaseException] = []
+
+    def end(number: int, frame: object) -> None:
+        endings.append(KeyboardInterrupt() if number == signal.SIGINT else SystemExit(128 + number))
+        raise endings[-1]
+
+    with _handling(signal.SIGINT, end), _handling(signal.SIGTERM, end), _handling(signal.SIGHUP, end):
+        try:
+            yield
+        finally:
+            if endings:  # a library may have made another error of it
+                raise endings[0]
