@@ -1,6 +1,11 @@
 """Every error that tfutils raises on purpose is a `TFUtilsError`."""
 
-from collections.abc import Iterable
+import difflib
+import os
+from collections.abc import Iterable, Mapping
+from typing import TypeVar
+
+_Item = TypeVar("_Item")
 
 
 class TFUtilsError(Exception):
@@ -26,6 +31,10 @@ class LogFormatError(TFUtilsError, ValueError):
     """A log cannot be read, or a format cannot hold what it was given."""
 
 
+class FileError(TFUtilsError, OSError):
+    """The system could not read or write a file: it is absent, say, or the disk is full."""
+
+
 class ModelError(TFUtilsError):
     """A model cannot be loaded, or does not match its specs."""
 
@@ -44,9 +53,29 @@ class CompilerError(TFUtilsError, RuntimeError):
 
 def suggest(name: object, choices: Iterable[str]) -> str:
     """The end of a message about an unknown name: the nearest choice, then all of them."""
-    import difflib
-
     known = list(dict.fromkeys(choices))
     nearest = difflib.get_close_matches(str(name), known, n=1)
     hint = f"Did you mean {nearest[0]!r}? " if nearest else ""
     return f"{hint}There is: {', '.join(known) or 'nothing'}"
+
+
+def suggest_for_missing(name: str, given: Iterable[object], wanted: Iterable[str]) -> str:
+    """The end of a message about a right name that is absent: which of the `given` may be a typo for it."""
+    names, right = list(map(str, given)), set(wanted)
+    typos = difflib.get_close_matches(name, [other for other in names if other not in right], n=1)
+    hint = f"Did you mean {name!r}, not {typos[0]!r}? " if typos else ""
+    return f"{hint}There is: {', '.join(names) or 'nothing'}"
+
+
+def checked_path(path: object) -> str:
+    name = os.fspath(path) if isinstance(path, os.PathLike) else path
+    if not isinstance(name, str) or "\0" in name:
+        raise SpecError(f"expected a path, not {path!r:.80}")
+    return name
+
+
+def checked_iterable(items: Iterable[_Item], kind: str) -> Iterable[_Item]:
+    """Refuses also a string and a mapping, whose letters and keys are not the items that were meant."""
+    if not isinstance(items, Iterable) or isinstance(items, str | bytes | Mapping):
+        raise SpecError(f"expected a list of {kind}, not {items!r:.80}")
+    return items

@@ -5,8 +5,10 @@ import os
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING
+
+from tfutils.errors import checked_path
+from tfutils.files import write_files
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -121,4 +123,4 @@ def write_page(path: str | os.PathLike[str], title: str, blocks: Iterable[Block]
     import jinja2
 
     template = jinja2.Environment(autoescape=True, trim_blocks=True).from_string(_TEMPLATE)
-    Path(path).write_text(template.render(title=title, blocks=blocks), "utf-8", "backslashreplace")
+    write_files({checked_path(path): template.render(title=title, blocks=blocks)})

@@ -97,3 +97,36 @@ def test_a_terminal_gets_a_progress_bar(log, tmp_path):
     os.close(terminal)
     os.close(screen)
     assert b"0%|" in shown
+
+
+@pytest.mark.parametrize("inputs", ["", "/*"])
+@pytest.mark.parametrize("output", ["all.tfrecord", "", "parts/"])
+def test_an_earlier_output_among_the_inputs_is_not_read(log, tmp_path, capsys, inputs, output):
+    for _ in range(3):
+        assert convert(f"{tmp_path}{inputs}", "-o", f"{tmp_path}/{output}", "--format", "tfrecord") == 0
+        assert capsys.readouterr().err == "converted 4 event(s) in 2 episode(s)\n"
+
+
+def test_the_output_is_known_under_another_name_and_as_standard_output(log, tmp_path):
+    with open(tmp_path / "z.log", "wb") as output:
+        subprocess.run([*CONVERT, tmp_path, "--format", "log"], stdout=output, check=True)
+    (tmp_path / "link.log").symlink_to("z.log")
+    assert convert(tmp_path, "-o", tmp_path / "z.log") == 0
+    assert_same(read_log(tmp_path / "z.log"), EPISODES)
+    with open(log, "ab") as output:
+        assert subprocess.run([*CONVERT, log, "--format", "log"], stdout=output).returncode == 1
+    assert_same(read_log(log), EPISODES)
+
+
+def test_an_output_that_is_named_beside_other_inputs_is_refused(log, tmp_path, capsys):
+    write_log(tmp_path / "all.log", EPISODES[:1])
+    assert convert(tmp_path / "all.log", log, "-o", tmp_path / "all.log") == 1
+    assert "all.log is both the output and an input" in capsys.readouterr().err
+    assert_same(read_log(tmp_path / "all.log"), EPISODES[:1])
+
+
+def test_shards_are_merged_with_one_type(tmp_path):
+    (tmp_path / "a.csv").write_text("w\n1\n2\n")
+    (tmp_path / "b.csv").write_text("w\n1.5\n")
+    assert convert(tmp_path / "a.csv", tmp_path / "b.csv", "-o", tmp_path / "all.log") == 0
+    assert [episode["w"].tolist() for episode in read_log(tmp_path / "all.log")] == [[[1], [2]], [[1.5]]]

@@ -4,6 +4,7 @@ import subprocess
 import sys
 import threading
 import tracemalloc
+import zlib
 
 import pytest
 from log_samples import assert_same, counting
@@ -69,11 +70,12 @@ def test_unknown_content_is_shown(tmp_path):
         list(read_log(tmp_path / "a.out"))
 
 
-def test_tensorflows_zlib_records_are_named(tf, tmp_path):
-    with tf.io.TFRecordWriter(str(tmp_path / "a.tfrecord"), "ZLIB") as writer:
-        writer.write(b"")
-    with pytest.raises(LogFormatError, match=r"a\.tfrecord: it is compressed with zlib"):
-        list(read_log(tmp_path / "a.tfrecord"))
+def test_zlib_is_for_tfrecords_and_text_may_look_like_it(tmp_path):
+    (tmp_path / "a.csv").write_bytes(zlib.compress(b"a\n" + b"1\n" * 50))
+    with pytest.raises(LogFormatError, match=r"a\.csv: it is compressed with zlib, and is no TFRecord"):
+        list(read_log(tmp_path / "a.csv"))
+    (tmp_path / "a.csv").write_text("x^2,y\n4,2\n")
+    assert next(read_log(tmp_path / "a.csv"))["x^2"].tolist() == [[4]]
 
 
 @pytest.mark.parametrize(("kind", "message"), [("zip", "zip archive"), ("bztar", "bzip2"), ("xztar", "xz")])

@@ -7,8 +7,10 @@ import sys
 from collections.abc import Callable, Iterator
 
 from tfutils.errors import LogFormatError, UnknownNameError
-from tfutils.logging import FORMATS, LogWriter, read_log
-from tfutils.logging.reading import log_files, specs_by_name
+from tfutils.logging import FORMATS, LogWriter
+from tfutils.logging.formats import format_named
+from tfutils.logging.reading import read_files, specs_by_name
+from tfutils.logging.writing import input_files
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -34,8 +36,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    files = log_files(arguments.inputs)
-    specs = specs_by_name(arguments.specs).values()
+    files = input_files(arguments.inputs, arguments.output)
+    specs = specs_by_name(arguments.specs)
+    chosen = None if arguments.input_format is None else format_named(arguments.input_format)
     names = None if arguments.select is None else [name.strip() for name in arguments.select.split(",")]
     skipped = 0
 
@@ -48,13 +51,12 @@ def run(arguments: argparse.Namespace) -> int:
         _progress_bar(files) as progress,
         LogWriter(arguments.output, arguments.format, atomic=True) as writer,
     ):
-        for file in files:
-            salvage = arguments.salvage and report
-            for episode in read_log(file, specs, arguments.input_format, salvage=salvage, progress=progress):
-                try:
-                    writer.write(episode if names is None else episode.select(names))
-                except UnknownNameError as error:
-                    raise LogFormatError(f"{file}: --select: {error}") from None
+        on_damage = report if arguments.salvage else None
+        for file, episode in read_files(files, specs, chosen, on_damage, progress):
+            try:
+                writer.write(episode if names is None else episode.select(names))
+            except UnknownNameError as error:
+                raise LogFormatError(f"{file}: --select: {error}") from None
         if skipped and not writer.episodes:
             raise LogFormatError("nothing could be salvaged, so nothing was written")
     damage = f"; skipped {skipped} damaged part(s)" if skipped else ""

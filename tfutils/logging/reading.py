@@ -8,22 +8,24 @@ import re
 import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, BinaryIO
+from typing import Any
 
-from tfutils.errors import LogFormatError, SpecError
+from tfutils.errors import FileError, LogFormatError, SpecError, checked_iterable, checked_path
 from tfutils.logging.episode import Episode
 from tfutils.logging.formats import FORMATS, REGISTRY, Format, format_named, format_of_path
 from tfutils.logging.formats.interface import HEAD_BYTES, Source
-from tfutils.logging.io.files import LogFileError, naming_failures, with_head
+from tfutils.logging.guessed_types import GuessedTypes
+from tfutils.logging.io.compression import GZIP_MAGIC, Decompressor, zlib_opening
+from tfutils.logging.io.files import naming_failures, with_head
 from tfutils.specs import LoggedFeatureSpec, TensorSpec, load_specs
 
 PathLike = str | os.PathLike[str]
 Specs = Iterable[TensorSpec | LoggedFeatureSpec] | PathLike
 OnDamage = Callable[[LogFormatError], None]
 
-_GZIP_MAGIC = b"\x1f\x8b\x08"
+_TFRECORD_HEADER_BYTES = 12
 _OTHER_PACKINGS = {
-    "compressed with zlib": (b"x\x01", b"x\x9c", b"x\xda"),
+    "compressed with zlib, and is no TFRecord": (b"x\x01", b"x\x9c", b"x\xda"),
     "compressed with bzip2": (b"BZh9",),
     "compressed with xz": (b"\xfd7zXZ",),
     "compressed with zstd": (b"\x28\xb5\x2f\xfd",),
@@ -45,33 +47,60 @@ def read_log(
     skipped and each case is a warning, or is passed to `salvage` if that is a function. `progress` is called
     with the number of bytes of each read.
     """
+    if not (progress is None or callable(progress)):
+        raise SpecError(f"progress is a function, not {progress!r:.80}")
     on_damage = salvage if callable(salvage) else _warn if salvage else None
     chosen = None if format is None else format_named(format)
     by_name = specs_by_name(specs)
-    names = log_files(path)
-    return (episode for name in names for episode in _read_file(name, by_name, chosen, on_damage, progress))
+    return (episode for _, episode in read_files(log_files(path), by_name, chosen, on_damage, progress))
+
+
+def read_files(
+    files: list[str],
+    specs: dict[str, TensorSpec],
+    chosen: Format | None = None,
+    on_damage: OnDamage | None = None,
+    progress: Callable[[int], object] | None = None,
+) -> Iterator[tuple[str, Episode]]:
+    """Each episode after its file's name. A feature whose type is guessed gets one for all the files."""
+
+    def survey() -> Iterator[tuple[str, bool, Episode]]:
+        for file in files:
+            if file != "-" and os.path.isfile(file):
+                # Damage is reported when the file is read for its data.
+                for format, episode in _read_file(file, specs, chosen, lambda error: None, None):
+                    yield file, format.guesses_types, episode
+                    if not format.guesses_types:
+                        break
+
+    guesses = GuessedTypes(specs, survey) if len(files) > 1 else None
+    for file in files:
+        for format, episode in _read_file(file, specs, chosen, on_damage, progress):
+            yield file, guesses.apply(episode, file) if guesses and format.guesses_types else episode
 
 
 def log_files(path: PathLike | Iterable[PathLike]) -> list[str]:
     """The files that `read_log` would read, in its order."""
     if not isinstance(path, str | os.PathLike):
-        if not isinstance(path, Iterable) or hasattr(path, "read"):  # a file's lines are not paths
+        if not isinstance(path, Iterable) or isinstance(path, bytes) or hasattr(path, "read"):
             raise SpecError(f"expected a log's path, or a list of paths, not {path!r:.80}")
         return [name for item in path for name in log_files(item)]
-    name = os.fspath(path)
+    name = checked_path(path)
     if name != "-" and os.path.isdir(name):
         return _files_in(name)
     if name == "-" or os.path.exists(name):
         return [name]
     if matches := glob.glob(name):
         return log_files(_in_natural_order(matches))
-    raise LogFileError(errno.ENOENT, os.strerror(errno.ENOENT), name)
+    raise FileError(errno.ENOENT, os.strerror(errno.ENOENT), name)
 
 
 def specs_by_name(specs: Specs | None) -> dict[str, TensorSpec]:
     """Each spec under, and renamed to, its logging name."""
     by_name: dict[str, TensorSpec] = {}
-    for item in load_specs(specs) if isinstance(specs, str | os.PathLike) else specs or ():
+    if isinstance(specs, str | os.PathLike):
+        specs = load_specs(specs)
+    for item in () if specs is None else checked_iterable(specs, "specs"):
         logged = LoggedFeatureSpec.of(item)
         spec = logged.spec.renamed(logged.name)
         if by_name.setdefault(spec.name, spec) != spec:
@@ -102,7 +131,7 @@ def _read_file(
     chosen: Format | None,
     on_damage: OnDamage | None,
     progress: Callable[[int], object] | None,
-) -> Iterator[Episode]:
+) -> Iterator[tuple[Format, Episode]]:
     name = "standard input" if path == "-" else path
     with naming_failures(name), contextlib.ExitStack() as stack:
         raw: Any = sys.stdin.buffer if path == "-" else stack.enter_context(open(path, "rb"))
@@ -115,26 +144,38 @@ def _read_file(
 
         head, file = with_head(read_into, HEAD_BYTES)
         is_plain = path != "-" and os.path.isfile(path)
-        gunzip = None
-        # A TFRecord whose first length happens to spell gzip's magic is told apart by its checksum.
-        if head.startswith(_GZIP_MAGIC) and not format_named("tfrecord").load().sniff(head):
-            gunzip = _Gunzip(file)
-            head, file = with_head(gunzip.read_into, HEAD_BYTES)
-        source = Source(name, file, path if is_plain and not gunzip else None, specs, on_damage)
+        packed = None
+        if kind := _compression(head):
+            packed = Decompressor(file, kind)
+            head, file = with_head(packed.read_into, HEAD_BYTES)
+        source = Source(name, file, path if is_plain and not packed else None, specs, on_damage)
         count = 0
         try:
             if head:
-                for episode in (chosen or _recognise(head, name)).load().read(source):
+                format = chosen or _recognise(head, name)
+                for episode in format.load().read(source):
                     count += 1
-                    yield episode
-            if gunzip and gunzip.problem:
-                raise source.error(gunzip.problem, count, gunzip.offset)
+                    yield format, episode
+            if packed and packed.problem:
+                raise source.error(packed.problem, count, packed.offset)
         except LogFormatError as error:
-            if gunzip and gunzip.problem and gunzip.problem not in str(error):
-                error = LogFormatError(f"{error} ({gunzip.problem})")
+            if packed and packed.problem and packed.problem not in str(error):
+                error = LogFormatError(f"{error} ({packed.problem})")
             if on_damage is None:
                 raise error from None
             on_damage(error)
+
+
+def _compression(head: bytes) -> str | None:
+    opening = zlib_opening(head, _TFRECORD_HEADER_BYTES)
+    if opening is None and not head.startswith(GZIP_MAGIC):
+        return None
+    is_tfrecord = format_named("tfrecord").load().sniff
+    if is_tfrecord(head):  # its first length happens to spell the magic
+        return None
+    if opening is None:
+        return "gzip"
+    return "zlib" if not opening or is_tfrecord(opening) else None  # text too can start as zlib does: x^2
 
 
 def _recognise(head: bytes, name: str) -> Format:
@@ -149,26 +190,3 @@ def _recognise(head: bytes, name: str) -> Format:
             f"({', '.join(FORMATS)})"
         )
     return found
-
-
-class _Gunzip:
-    """Ends the stream where it is damaged, so that the reader first gets all that came before."""
-
-    def __init__(self, file: BinaryIO) -> None:
-        import gzip
-
-        self._file = gzip.GzipFile(fileobj=file)
-        self.problem: str | None = None
-        self.offset = 0
-
-    def read_into(self, buffer: memoryview) -> int:
-        import gzip
-        import zlib
-
-        try:
-            count = 0 if self.problem else self._file.readinto1(buffer)
-        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-            self.problem = f"the gzip stream is cut or corrupt: {error}"
-            return 0
-        self.offset += count
-        return count

@@ -1,14 +1,14 @@
 """Streaming summaries of logs: counts, and for each feature its range, moments and quantiles."""
 
 import math
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from tfutils.errors import DataError
+from tfutils.errors import DataError, checked_iterable
 from tfutils.logging.distribution import Moments, QuantileSketch, Tally
 from tfutils.logging.episode import REWARD, Episode
 from tfutils.logging.pile import Pile
@@ -143,6 +143,8 @@ class LogSummary:
 
 def summarize(episodes: Iterable[Episode], names: Collection[str] | None = None) -> LogSummary:
     """Reads the episodes once. With `names`, other features are passed over."""
+    if names is not None and not isinstance(names, Mapping):
+        names = set(checked_iterable(names, "names"))
     summary = LogSummary()
     records = Pile()
     lengths: list[int] = []
@@ -165,7 +167,9 @@ def summarize(episodes: Iterable[Episode], names: Collection[str] | None = None)
         if records:
             add_columns(records.take())
 
-    for episode in episodes:
+    for episode in [episodes] if isinstance(episodes, Episode) else checked_iterable(episodes, "episodes"):
+        if not isinstance(episode, Episode):
+            raise DataError(f"expected an Episode, not {episode!r:.80}")
         is_like_the_last = episode.record_dtype == dtype
         if not is_like_the_last or records.size >= _JOINED_BYTES or len(lengths) >= _BATCH_VALUES:
             add_held()

@@ -4,13 +4,13 @@ import math
 import os
 from collections.abc import Sequence
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tfutils import pages
 from tfutils.errors import DataError
+from tfutils.files import write_files
 from tfutils.logging.stats import LogSummary, Summary
 from tfutils.specs import type_name
 
@@ -95,12 +95,13 @@ def write_vocabulary(folder: str | os.PathLike[str], log: LogSummary) -> list[st
     for name in summaries:
         if "/" in name or "\0" in name:
             raise DataError(f"{name!r} cannot be the name of a .buckets file; select the other features")
-    Path(folder).mkdir(parents=True, exist_ok=True)
-    for name, summary in summaries.items():
-        if summary.finite_count:
-            Path(folder, f"{name}.buckets").write_text(
-                "".join(f"{edge}\n" for edge in summary.buckets().tolist())
-            )
+    texts = {
+        os.path.join(folder, f"{name}.buckets"): "".join(f"{edge}\n" for edge in summary.buckets().tolist())
+        for name, summary in summaries.items()
+        if summary.finite_count
+    }
+    os.makedirs(folder, exist_ok=True)
+    write_files(texts)
     return [name for name, summary in summaries.items() if not summary.finite_count]
 
 

@@ -3,33 +3,40 @@
 import os
 import re
 import weakref
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from types import TracebackType
 
-from tfutils.errors import DataError, LogFormatError
+from tfutils.errors import DataError, LogFormatError, SpecError, checked_iterable, checked_path
 from tfutils.logging.episode import Episode
 from tfutils.logging.formats import GZIP_SUFFIX, REGISTRY, format_named, format_of_path
 from tfutils.logging.formats.interface import FormatWriter
 from tfutils.logging.io.files import OutputFile, named_failure, naming_failures, standard_output
+from tfutils.logging.logger import Logger
+from tfutils.logging.reading import log_files
 
+_STANDARD_OUTPUT = 1
 _EPISODE_FILE = re.compile(r"episode-([0-9]{6,})(\..+)")
 
 
 def write_log(
-    path: str | os.PathLike[str], episodes: Iterable[Episode] | Episode, format: str | None = None
+    path: str | os.PathLike[str],
+    episodes: Iterable[Episode | Logger] | Episode | Logger,
+    format: str | None = None,
 ) -> None:
     """Writes a file, a `FOLDER/` with a file for each episode, or `-` for standard output.
 
     If it fails, nothing is left behind and an existing log is as it was.
     """
+    if isinstance(episodes, Episode | Logger):
+        episodes = [episodes]
     with LogWriter(path, format, atomic=True) as writer:
-        for episode in [episodes] if isinstance(episodes, Episode) else episodes:
+        for episode in checked_iterable(episodes, "episodes"):
             writer.write(episode)
 
 
 def output_format(path: str | os.PathLike[str], format: str | None = None) -> tuple[str, str]:
     """The name and the extension of the format that would be written there."""
-    path = os.fspath(path)
+    path = checked_path(path)
     if format is None and (path == "-" or is_folder(path)):
         format = "text"
     chosen = format_of_path(path) if format is None else format_named(format)
@@ -51,6 +58,39 @@ def is_folder(path: str) -> bool:
     return path != "-" and (path.endswith(os.sep) or os.path.isdir(path))
 
 
+def input_files(inputs: Sequence[str], output: str) -> list[str]:
+    """The files to read for a log at `output`, without what an earlier run left there among them.
+
+    A log may replace itself. If it is one input of several, it could be meant either way, and is refused.
+    """
+    written: list[str | int] = [_STANDARD_OUTPUT if output == "-" else output]
+    if output != "-" and os.path.isdir(output):
+        written = [os.path.join(output, file[0]) for file in _episode_files(output)]
+    own = set(map(_identity, written)) - {None}
+    found = {name: log_files(name) for name in inputs}
+    kept = {name: [file for file in files if _identity(file) not in own] for name, files in found.items()}
+    for name in found:
+        if found[name] and not kept[name] and (output == "-" or any(kept.values())):
+            raise SpecError(
+                f"{name} is both the output and an input, so each run would add its events again; "
+                "leave it out, or write to another name"
+            )
+    return [file for name in inputs for file in kept[name] or found[name]]
+
+
+def _identity(file: str | int) -> tuple[int, int] | None:
+    """What all the names of a plain file share."""
+    if file == "-" or not os.path.isfile(file):
+        return None
+    status = os.stat(file)
+    return status.st_dev, status.st_ino
+
+
+def _episode_files(folder: str) -> list[re.Match[str]]:
+    """Each with its number and its extension."""
+    return list(filter(None, map(_EPISODE_FILE.fullmatch, os.listdir(folder))))
+
+
 def _flush_if_forgotten(writer: FormatWriter, output: OutputFile, owner: int) -> None:
     """As with Python's own files, what was written is not lost for want of a `close`."""
     if output.is_open and os.getpid() == owner:  # a forked child would write it a second time
@@ -64,15 +104,19 @@ class LogWriter:
     With `atomic`, the log appears only when it is closed, and not at all if its `with` block fails.
     """
 
+    __slots__ = (
+        "__weakref__", "_atomic", "_closed", "_episodes", "_events", "_extension", "_format", "_gzip",
+        "_is_folder", "_made_folder", "_name", "_outputs", "_path", "_writer", "_writer_class",
+    )  # fmt: skip
+
     def __init__(
         self, path: str | os.PathLike[str], format: str | None = None, *, atomic: bool = False
     ) -> None:
-        self.path = os.fspath(path)
-        self.episodes = 0
-        self.events = 0
+        self._path = checked_path(path)
+        self._episodes = self._events = 0
         self._name = "standard output" if self.path == "-" else self.path
         self._is_folder = is_folder(self.path)
-        self.format, self._extension = output_format(self.path, format)
+        self._format, self._extension = output_format(self.path, format)
         self._gzip = self._extension.endswith(GZIP_SUFFIX)
         self._writer_class = format_named(self.format).load().Writer
         self._atomic = atomic
@@ -86,6 +130,22 @@ class LogWriter:
         except BaseException:
             self._abandon()
             raise
+
+    @property
+    def path(self) -> str:
+        return self._path
+
+    @property
+    def format(self) -> str:
+        return self._format
+
+    @property
+    def episodes(self) -> int:
+        return self._episodes
+
+    @property
+    def events(self) -> int:
+        return self._events
 
     def _open(self) -> None:
         if self._is_folder:
@@ -103,10 +163,12 @@ class LogWriter:
         if not self._atomic:
             weakref.finalize(self, _flush_if_forgotten, self._writer, self._outputs[0], os.getpid())
 
-    def write(self, episode: Episode) -> None:
-        """Adds an episode. One that is refused leaves the log as it was."""
+    def write(self, episode: Episode | Logger) -> None:
+        """Adds an episode, or what a Logger holds. One that is refused leaves the log as it was."""
         if self._closed:
             raise LogFormatError(f"{self._name}: the log is closed")
+        if isinstance(episode, Logger):
+            episode = episode.episode()
         if not isinstance(episode, Episode):
             raise DataError(f"expected an Episode, not {episode!r:.80}")
         if not len(episode) and not episode.foreign:
@@ -131,8 +193,8 @@ class LogWriter:
         except OSError as error:
             self._abandon()  # more data after a hole would hide the loss
             raise named_failure(error, self._name) from None
-        self.episodes += 1
-        self.events += len(episode)
+        self._episodes += 1
+        self._events += len(episode)
 
     def _check_room(self) -> None:
         kind = self._writer_class
@@ -158,12 +220,8 @@ class LogWriter:
             output.abandon()
             raise
 
-    def _episode_files(self) -> list[re.Match[str]]:
-        """Each with its number and its extension."""
-        return list(filter(None, map(_EPISODE_FILE.fullmatch, os.listdir(self.path))))
-
     def _refuse_other_formats(self) -> None:
-        for file in self._episode_files():
+        for file in _episode_files(self.path):
             if file[2] != self._extension and format_of_path(file[0]):
                 raise LogFormatError(
                     f"{self._name}: it holds a log of {file[2]} files, which would be read as part of "
@@ -172,7 +230,7 @@ class LogWriter:
 
     def _remove_stale_files(self) -> None:
         """The rest of an earlier, longer log in the folder would be read as part of this one."""
-        for file in self._episode_files():
+        for file in _episode_files(self.path):
             if file[2] == self._extension and int(file[1]) >= self.episodes:
                 os.unlink(os.path.join(self.path, file[0]))
 

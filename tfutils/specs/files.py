@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from tfutils.errors import SpecError
+from tfutils.errors import SpecError, checked_path
 from tfutils.specs.tensor_spec import LoggedFeatureSpec, TensorSpec, parse_json
 
 OUTPUT_SPEC_FILE = "output_spec.json"
@@ -12,6 +12,7 @@ OUTPUT_SPEC_FILE = "output_spec.json"
 
 def read_json(path: str | os.PathLike[str], max_bytes: int = 64 << 20) -> Any:
     """A configuration file's content; a `SpecError` names the file."""
+    path = checked_path(path)
     try:
         with open(path, "rb") as file:
             content = file.read(max_bytes + 1)
@@ -44,7 +45,7 @@ def load_output_specs(
     model_dir_or_file: str | os.PathLike[str], decision_name: str | None = None
 ) -> list[LoggedFeatureSpec]:
     """A model's outputs. The first is the decision, and must be called `decision_name` if that is given."""
-    path = Path(model_dir_or_file)
+    path = Path(checked_path(model_dir_or_file))
     if path.is_dir():
         path /= OUTPUT_SPEC_FILE
     specs = [LoggedFeatureSpec.of(spec) for spec in load_specs(path)]

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tfutils.errors import SpecError
+from tfutils.errors import SpecError, checked_iterable
 from tfutils.specs.tensor_spec import MAX_TENSOR_BYTES, LoggedFeatureSpec, TensorSpec
 
 
 def record_dtype(specs: Iterable[TensorSpec | LoggedFeatureSpec]) -> np.dtype[np.void]:
     """The structured dtype of one event. Fields go by their logging names."""
-    logged = [LoggedFeatureSpec.of(spec) for spec in specs]
+    logged = [LoggedFeatureSpec.of(spec) for spec in checked_iterable(specs, "specs")]
     repeated = [name for name, count in Counter(item.name for item in logged).items() if count > 1]
     if repeated:
         raise SpecError(f"duplicate names: {', '.join(map(repr, repeated))}; give each its own logging name")

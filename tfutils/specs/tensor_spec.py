@@ -137,7 +137,7 @@ def _is_integer(value: object) -> bool:
 
 
 def _sizes(shape: Iterable[int]) -> tuple[int, ...]:
-    if isinstance(shape, Iterable) and not isinstance(shape, str | bytes | Mapping):
+    if np.iterable(shape) and not isinstance(shape, str | bytes | Mapping | set):
         sizes = tuple(shape)
         if len(sizes) <= MAX_RANK and all(_is_integer(size) and size > 0 for size in sizes):
             return tuple(map(int, sizes))

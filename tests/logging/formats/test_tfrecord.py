@@ -1,12 +1,13 @@
 import gzip
 import tracemalloc
+import zlib
 
 import numpy as np
 import pytest
 from log_fuzzing import as_tfrecord
 from log_samples import assert_same, counting, ten_types
 
-from tfutils import Episode, LogWriter, TensorSpec, read_log, write_log
+from tfutils import Episode, LogWriter, read_log, write_log
 from tfutils.errors import LogFormatError
 from tfutils.logging.formats.sequence_example import tfrecord
 from tfutils.logging.formats.sequence_example.codec.encoder import Encoder
@@ -72,7 +73,7 @@ def test_tensorflow_reads_an_empty_gzip_log(tf, tmp_path):
     assert records_of(tf, tmp_path / "a.tfrecord.gz") == list(read_log(tmp_path / "a.tfrecord.gz")) == []
 
 
-@pytest.mark.parametrize("compression", ["", "GZIP"])
+@pytest.mark.parametrize("compression", ["", "GZIP", "ZLIB"])
 def test_we_read_tensorflows_shards(tf, tmp_path, compression):
     episodes = [counting(300, start=shard * 1000 - 200) for shard in range(3)]
     for shard, episode in enumerate(episodes):
@@ -111,13 +112,14 @@ def test_a_format_that_cannot_hold_them_refuses_by_name(shared, tmp_path, extens
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("count", [1, 1500])
-def test_plain_examples_are_recognised(tf, tmp_path, count):
-    example = tf.train.Example()
-    example.features.feature["a"].int64_list.value.append(1)
-    (tmp_path / "data").write_bytes(as_tfrecord(example.SerializeToString()) * count)
-    with pytest.raises(LogFormatError, match=r"plain tf\.train\.Example"):
-        next(read_log(tmp_path / "data", [TensorSpec("a", "int64_t", (1,))]))
+def test_zlib_streams_may_be_joined_empty_or_cut(read):
+    assert_same(read(b"".join(map(zlib.compress, [RECORDS[0], b"", *RECORDS[1:]]))), EPISODES)
+    assert read(zlib.compress(b"")) == []
+    packed = zlib.compress(b"".join(RECORDS), 0)
+    for size in range(19, len(packed)):
+        with pytest.raises(LogFormatError, match=r"byte offset \d+: .*zlib stream is cut"):
+            read(packed[:size])
+    assert_same(read(packed[:-20], salvage=lambda error: None), EPISODES[:2])
 
 
 def test_every_changed_byte_is_found_and_costs_one_record(read):

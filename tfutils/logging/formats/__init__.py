@@ -11,6 +11,7 @@ class Format(NamedTuple):
     name: str
     module_name: str
     extensions: tuple[str, ...]
+    guesses_types: bool = False
 
     def load(self) -> FormatModule:
         return cast(FormatModule, import_module(f"{__name__}.{self.module_name}"))
@@ -24,8 +25,8 @@ REGISTRY = (
     Format("struct", "sequence_example.llvm_struct", ()),
     Format("pb", "sequence_example.binary", (".pb",)),
     Format("parquet", "rows.parquet", (".parquet",)),
-    Format("jsonl", "rows.jsonl", (".jsonl", ".ndjson")),
-    Format("csv", "rows.csv", (".csv",)),
+    Format("jsonl", "rows.jsonl", (".jsonl", ".ndjson"), guesses_types=True),
+    Format("csv", "rows.csv", (".csv",), guesses_types=True),
 )
 FORMATS = tuple(entry.name for entry in REGISTRY)
 GZIP_SUFFIX = ".gz"
@@ -33,7 +34,7 @@ GZIP_SUFFIX = ".gz"
 
 def format_named(name: str) -> Format:
     """The format with this name or extension. A `.gz` after it is the caller's business."""
-    bare = name.lower().removesuffix(GZIP_SUFFIX).removeprefix(".")
+    bare = str(name).lower().removesuffix(GZIP_SUFFIX).removeprefix(".")
     for entry in REGISTRY:
         if bare == entry.name or f".{bare}" in entry.extensions:
             return entry

@@ -1,21 +1,15 @@
-"""The files under a log: replayed heads, gzip, and replacing a file only when its successor is whole."""
+"""The files under a log: replayed heads, and gzip output."""
 
 import contextlib
 import io
-import os
-import stat
 import sys
 from collections.abc import Callable, Iterator
 from typing import Any, BinaryIO, cast
 
-from tfutils.errors import LogFormatError, TFUtilsError
+from tfutils.errors import FileError, LogFormatError
+from tfutils.files import BUFFER_BYTES, StagedFile
 
-BUFFER_BYTES = 1 << 20
 _READ_BYTES = 1 << 16
-
-
-class LogFileError(TFUtilsError, OSError):
-    """The system could not read or write a log: it is absent, say, or the disk is full."""
 
 
 @contextlib.contextmanager
@@ -27,9 +21,9 @@ def naming_failures(name: str) -> Iterator[None]:
 
 
 def named_failure(error: OSError, name: str) -> OSError:
-    if isinstance(error, BrokenPipeError | LogFileError):  # a reader that left is no fault of the log
+    if isinstance(error, BrokenPipeError | FileError):  # a reader that left is no fault of the log
         return error
-    return LogFileError(error.errno, error.strerror or str(error), name)
+    return FileError(error.errno, error.strerror or str(error), name)
 
 
 def standard_output() -> BinaryIO:
@@ -91,57 +85,8 @@ class _GzipMembers(io.RawIOBase):
         super().close()
 
 
-class OutputFile:
-    """A file being written. If `atomic`, it has a hidden name until `commit`."""
-
+class OutputFile(StagedFile):
     def __init__(self, target: str | BinaryIO, *, atomic: bool, gzip: bool) -> None:
-        self.is_open = True
-        self._scratch: str | None = None
-        self._is_ours = isinstance(target, str)
-        self._plain = self._open(target, atomic) if isinstance(target, str) else target
-        self.file = self._plain
+        super().__init__(target, atomic=atomic)
         if gzip:
             self.file = cast(BinaryIO, io.BufferedWriter(_GzipMembers(self._plain), BUFFER_BYTES))
-
-    def _open(self, path: str, atomic: bool) -> BinaryIO:
-        self._replaces = os.path.isfile(path)
-        if not atomic or (os.path.exists(path) and not self._replaces):  # a device or a pipe stays what it is
-            return open(path, "wb", BUFFER_BYTES)
-        self._path = os.path.realpath(path)
-        if self._replaces:
-            os.close(os.open(path, os.O_WRONLY))  # renaming would get round a file's write protection
-        scratch = os.path.join(os.path.dirname(self._path), f".{os.urandom(8).hex()}.partial")
-        file = open(scratch, "xb", BUFFER_BYTES)  # noqa: SIM115
-        self._scratch = scratch
-        if self._replaces:
-            os.chmod(scratch, stat.S_IMODE(os.stat(path).st_mode))
-        return file
-
-    def flush(self) -> None:
-        self.file.flush()
-        self._plain.flush()
-
-    def close(self) -> None:
-        self.is_open = False
-        if self.file is not self._plain:
-            self.file.close()
-        self._plain.flush()
-        if self._scratch and self._replaces:
-            os.fsync(self._plain.fileno())  # or a power cut could leave neither the old file nor the new
-        if self._is_ours:
-            self._plain.close()
-
-    def commit(self) -> None:
-        if self._scratch:
-            os.replace(self._scratch, self._path)
-            self._scratch = None
-
-    def abandon(self) -> None:
-        self.is_open = False
-        for file in (self.file, self._plain):
-            if self._is_ours or file is not self._plain:
-                with contextlib.suppress(OSError):
-                    file.close()
-        if self._scratch:
-            os.unlink(self._scratch)
-            self._scratch = None

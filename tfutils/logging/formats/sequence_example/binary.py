@@ -8,7 +8,7 @@ from tfutils.logging.formats.interface import MAX_EXAMPLE_BYTES, FormatWriter, S
 from tfutils.logging.formats.sequence_example.codec.decoder import PLAIN_EXAMPLE, Decoder
 from tfutils.logging.formats.sequence_example.codec.encoder import Encoder
 from tfutils.logging.formats.sequence_example.codec.entries import position_of
-from tfutils.logging.formats.sequence_example.codec.wire import FIRST, SECOND, split_header
+from tfutils.logging.formats.sequence_example.codec.wire import FIRST, SECOND, has_lists, split_header
 from tfutils.logging.io.window import Window
 
 
@@ -34,7 +34,7 @@ def read(source: Source) -> Iterator[Episode]:
     size = window.fill(MAX_EXAMPLE_BYTES + 1)
     try:
         episode = decoder.decode(window.view[:size])
-        if not decoder.saw_lists:
+        if not has_lists(window.view[:size]):
             raise LogFormatError(f"{PLAIN_EXAMPLE}; or it is cut short after its context")
     except LogFormatError as error:
         raise source.error(str(error), 0, position_of(error)) from None

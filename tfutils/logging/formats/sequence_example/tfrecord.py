@@ -1,11 +1,12 @@
-"""A TFRecord of SequenceExamples, one an episode. Each record is, little-endian:
+"""A TFRecord of SequenceExamples, one an episode, or of plain Examples. Each record is, little-endian:
 
 length (8 bytes), its checksum (4), the message, its checksum (4)
 """
 
 import re
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import BinaryIO
 
 from fastcrc import crc32
@@ -13,14 +14,16 @@ from fastcrc import crc32
 from tfutils.errors import LogFormatError
 from tfutils.logging.episode import Episode
 from tfutils.logging.formats.interface import MAX_EXAMPLE_BYTES, FormatWriter, Source
-from tfutils.logging.formats.sequence_example.codec.decoder import PLAIN_EXAMPLE, Decoder
+from tfutils.logging.formats.sequence_example.codec.decoder import Decoder
 from tfutils.logging.formats.sequence_example.codec.encoder import Encoder
 from tfutils.logging.formats.sequence_example.codec.entries import position_of
+from tfutils.logging.formats.sequence_example.codec.wire import has_lists
+from tfutils.logging.formats.sequence_example.plain_examples import Message, read_examples
 from tfutils.logging.io.window import Window
 
 _LENGTH_BYTES, _HEADER_BYTES, _CHECKSUM_BYTES = 8, 12, 4
 _POSSIBLE_HEADER = re.compile(rb"(?s)....\0\0\0\0(?!\0\0\0\0)....")
-# A record with only a context is byte for byte a plain Example. It counts if one with lists comes this soon.
+# The records are plain Examples unless one with lists comes this soon.
 _MAX_DOUBTFUL_RECORDS = 1000
 _MAX_DOUBTFUL_BYTES = 1 << 24
 
@@ -36,26 +39,27 @@ def sniff(head: bytes | memoryview) -> bool:
 
 
 def read(source: Source) -> Iterator[Episode]:
+    messages = _messages(source)
+    doubtful: list[Message] = []
+    for record, offset, message in messages:
+        if has_lists(message):
+            return _read_episodes(chain(doubtful, [(record, offset, message)], messages), source)
+        doubtful.append((record, offset, bytes(message)))
+        if len(doubtful) > _MAX_DOUBTFUL_RECORDS or offset > _MAX_DOUBTFUL_BYTES:
+            break
+    return read_examples(chain(doubtful, messages), source)
+
+
+def _read_episodes(messages: Iterable[Message], source: Source) -> Iterator[Episode]:
     decoder = Decoder(source.specs)
-    doubtful: list[Episode] = []
-    is_known = False
-    for record, offset, message in _messages(source):
+    for record, offset, message in messages:
         try:
             episode = decoder.decode(message)
         except LogFormatError as error:
             source.damaged(str(error), record, offset + position_of(error))
             continue
-        if not is_known and decoder.saw_lists:
-            is_known = True
-            yield from doubtful
-        if episode is not None and is_known:
+        if episode is not None:
             yield episode
-        elif episode is not None:
-            doubtful.append(episode)
-            if len(doubtful) > _MAX_DOUBTFUL_RECORDS or offset > _MAX_DOUBTFUL_BYTES:
-                break
-    if doubtful and not is_known:
-        raise source.error(PLAIN_EXAMPLE, 0, 0)
 
 
 def _messages(source: Source) -> Iterator[tuple[int, int, memoryview]]:

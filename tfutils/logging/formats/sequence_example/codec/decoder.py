@@ -17,7 +17,7 @@ from tfutils.logging.formats.sequence_example.codec.notes import DOUBLES_PREFIX
 from tfutils.logging.formats.sequence_example.codec.plan import Plan
 from tfutils.specs import TensorSpec, checked_elements
 
-PLAIN_EXAMPLE = "this is a plain tf.train.Example, with no feature lists, not a SequenceExample"
+PLAIN_EXAMPLE = "this is a plain tf.train.Example, with no feature lists, which is read only from a TFRecord"
 
 _MAX_PLAN_BYTES = 1 << 18  # of the signatures whose plans are kept
 
@@ -37,11 +37,6 @@ class Decoder:
         self._specs = specs
         self._plans = _plans_for(tuple(specs.values()))
         self._entries = Entries()
-
-    @property
-    def saw_lists(self) -> bool:
-        """Whether the last message had `feature_lists`. Without them it may as well be a plain Example."""
-        return bool(self._entries.table[survey.HAS_LISTS])
 
     def decode(
         self,

@@ -63,6 +63,25 @@ class Entries:
         at = survey.SUMMARY_WORDS + row * survey.ROW_WORDS
         return bytes(self.message[self.table[at + survey.VALUE] : self.table[at + survey.VALUE_END]])
 
+    def values(self) -> list[bytes]:
+        """Of all the rows."""
+        end = survey.SUMMARY_WORDS + self.table[survey.ENTRIES] * survey.ROW_WORDS
+        rows, message = self.table[survey.SUMMARY_WORDS : end], bytes(self.message)
+        starts, stops = rows[survey.VALUE :: survey.ROW_WORDS], rows[survey.VALUE_END :: survey.ROW_WORDS]
+        return [message[start:stop] for start, stop in zip(starts, stops, strict=True)]
+
+    def rows_by_key(self) -> tuple[dict[str, int], dict[str, int]]:
+        """Of the context features, and of the lists."""
+        context_features: dict[str, int] = {}
+        lists: dict[str, int] = {}
+        for row in range(self.table[survey.ENTRIES]):
+            part = context_features if self.word(row, survey.ROLE) == survey.CONTEXT else lists
+            if part.setdefault(key := self.key(row), row) != row:
+                raise LogFormatError(f"the key {key!r} comes twice, as if two examples had been joined")
+        if len(lists) > MAX_FEATURES:
+            raise LogFormatError(f"there are {len(lists)} lists; the limit is {MAX_FEATURES}")
+        return context_features, lists
+
     def note(self, row: int) -> bytes:
         """The one string of a context feature of ours."""
         feature = self.value(row)

@@ -7,7 +7,6 @@ import numpy as np
 
 from tfutils.errors import LogFormatError
 from tfutils.logging.episode import REWARD
-from tfutils.logging.formats.interface import MAX_FEATURES
 from tfutils.logging.formats.sequence_example.codec import survey
 from tfutils.logging.formats.sequence_example.codec.entries import Entries
 from tfutils.logging.formats.sequence_example.codec.notes import (
@@ -25,7 +24,7 @@ class Plan:
     """How entries, given by their rows, become the parts of an episode. `given` are the user's specs."""
 
     def __init__(self, entries: Entries, given: Mapping[str, TensorSpec], reward: str | None) -> None:
-        self.context_features, lists = _rows_by_key(entries)
+        self.context_features, lists = entries.rows_by_key()
         self.name_row = self.context_features.pop(CONTEXT_KEY, None)
         description = Description(reward=reward)
         if (specs_row := self.context_features.pop(SPECS_KEY, None)) is not None:
@@ -73,19 +72,6 @@ class Plan:
             )  # uint64 is bit for bit
             low, high = limits.min, limits.max
         return self.rows[spec.name], *where, spec.element_byte_size, low, high, double_row
-
-
-def _rows_by_key(entries: Entries) -> tuple[dict[str, int], dict[str, int]]:
-    """Of the context features, and of the lists."""
-    context_features: dict[str, int] = {}
-    lists: dict[str, int] = {}
-    for row in range(entries.table[survey.ENTRIES]):
-        part = context_features if entries.word(row, survey.ROLE) == survey.CONTEXT else lists
-        if part.setdefault(key := entries.key(row), row) != row:
-            raise LogFormatError(f"the key {key!r} comes twice, as if two examples had been joined")
-    if len(lists) > MAX_FEATURES:
-        raise LogFormatError(f"there are {len(lists)} lists; the limit is {MAX_FEATURES}")
-    return context_features, lists
 
 
 def _spec(name: str, kind: int, width: int, known: TensorSpec | None, has_doubles: bool) -> TensorSpec:

@@ -44,6 +44,14 @@ def split_header(data: bytes | memoryview, at: int) -> tuple[int, int, int]:
     return 0, at, at
 
 
+def has_lists(message: bytes | memoryview) -> bool:
+    """Whether a SequenceExample has `feature_lists`. Without them it is byte for byte a plain Example."""
+    tag, end = FIRST, 0
+    while tag == FIRST:
+        tag, _, end = split_header(message, end)
+    return tag == SECOND
+
+
 @helper
 def read_varint(at: int, end: int) -> tuple[int, int]:
     """`value, after`; `after` is 0 if it is cut or too long."""
