@@ -34,7 +34,7 @@ def cache(tmp_path, monkeypatch):
 def compiles(root, cache, monkeypatch):
     """Opens a model, and tells whether that compiled it."""
     calls, compile_model = [], engine_choice._compile
-    monkeypatch.setattr(engine_choice, "_compile", lambda matched: calls.append(1) or compile_model(matched))
+    monkeypatch.setattr(engine_choice, "_compile", lambda read: calls.append(1) or compile_model(read))
 
     def open_model(path=root / "testdata/policy", *specs):
         calls.clear()

@@ -10,7 +10,7 @@ def test_a_built_in_kind_is_a_file_like_any_other(root, tmp_path):
     assert len(built_in_kinds()) == 7
     for kind in built_in_kinds():
         copy = tmp_path / "mine"
-        copy.write_bytes((root / f"tfutils/model/kinds/{kind}.json").read_bytes())
+        copy.write_bytes((root / f"tfutils/model/contracts/kinds/{kind}.json").read_bytes())
         assert vars(load_contract(copy)) == vars(load_contract(kind)) | {"name": str(copy)}
 
 

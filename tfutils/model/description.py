@@ -1,7 +1,7 @@
 """What a SavedModel has: signatures, tensors, and which inputs an output depends on. Runs nothing."""
 
 import os
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -106,11 +106,6 @@ class ModelDescription:
 
     def op_outputs(self, name: str) -> list[Any]:
         return list(self.flat.graph.get_operation_by_name(name).outputs) if name in self.op_names else []
-
-    def inputs_needed_by(self, outputs: Collection[TensorInfo]) -> list[TensorInfo]:
-        fed = {info.tensor_name for info in self.inputs}
-        sources = self.flat.sources([info.tensor_name for info in outputs], fed)
-        return [info for info in self.inputs if info.tensor_name in sources]
 
     def _describe(self, tensors: Mapping[str, Any]) -> list[TensorInfo]:
         described = []

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from tfutils.errors import DataError, EvaluationError, SpecError
 from tfutils.model.columns import input_columns
 from tfutils.model.engines.choice import ENGINES, choose_engine
-from tfutils.model.engines.engine import Health
+from tfutils.model.engines.engine import Validity
 from tfutils.model.inputs import Inputs
 from tfutils.model.request import Request, Specs
 from tfutils.model.result import Result
@@ -49,10 +49,10 @@ class ModelEvaluator:
         self._request, self._wanted_engine, self._seed = request, engine, seed
         choice = choose_engine(request, engine)
         self._interface = choice.interface
-        self._health = Health()
+        self._validity = Validity()
         self._engine_name, self._engine_reason = choice.name, choice.reason
         super().__setattr__("inputs", Inputs(choice.interface.inputs))
-        self._engine = choice.start(self.inputs, self._health, seed)
+        self._engine = choice.start(self.inputs, self._validity, seed)
         if type(self).evaluate is ModelEvaluator.evaluate:
             # Saves a Python frame, which is a tenth of a small native model's time.
             self.evaluate = self._engine.evaluate  # type: ignore[method-assign]
@@ -101,7 +101,7 @@ class ModelEvaluator:
     @property
     def is_valid(self) -> bool:
         """False once the model has failed while running, or has been closed."""
-        return self._health.problem is None
+        return self._validity.problem is None
 
     @property
     def is_sampling(self) -> bool:
@@ -145,7 +145,7 @@ class ModelEvaluator:
 
     def evaluate_batch(self, columns: Any) -> dict[str, NDArray[Any]]:
         """Each output as `[events, *shape]`, for a mapping of name to `[events, ...]`."""
-        self._health.check()
+        self._validity.check()
         results = self._engine.evaluate_rows(*input_columns(self.inputs, columns))
         return {port.name: result for port, result in zip(self._interface.outputs, results, strict=True)}
 
@@ -163,7 +163,7 @@ class ModelEvaluator:
 
     def reseed(self, seed: int | None) -> None:
         """Makes the next draws those of a new evaluator with this seed."""
-        self._health.check()
+        self._validity.check()
         self._seed = _checked_seed(seed)
         if self.is_sampling:
             self._engine.reseed(self._seed)
@@ -173,7 +173,7 @@ class ModelEvaluator:
         self._engine.reset()
 
     def close(self) -> None:
-        self._health.problem = "it is closed"
+        self._validity.problem = "it is closed"
         self._engine.close()
 
     def __enter__(self) -> "ModelEvaluator":
@@ -185,7 +185,7 @@ class ModelEvaluator:
         self.close()
 
     def __getstate__(self) -> tuple[Any, ...]:
-        self._health.check()
+        self._validity.check()
         if self._engine.has_changed_state:
             raise EvaluationError(f"{self.path} has changed its state, which a copy would lose; reset() it")
         return self._request, self._wanted_engine, self._seed, self.inputs.record

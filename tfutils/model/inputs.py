@@ -110,17 +110,20 @@ class Inputs:
         ]
 
     def names_among(self, available: Collection[str]) -> list[tuple[Port, str | None]]:
-        """Each input that a column can fill, with its name there, if it has one."""
+        """Each input with the name that it has among `available`, if it has one."""
         return [
             (port, next((name for name in spellings if name in available), None))
             for port, spellings in zip(self._ports, self._spellings, strict=True)
-            if port.is_needed or not port.is_reserved
         ]
 
     def match(self, available: tuple[str, ...]) -> list[tuple[Port, str]]:
-        """Each input with the name that it has among `available`. No needed feature may be absent."""
+        """The inputs to fill, with their names among `available`. No needed feature may be absent."""
         if available != self._last_match[0]:
-            found = self.names_among(available)
+            found = [
+                (port, name)
+                for port, name in self.names_among(available)
+                if port.is_needed or not port.is_reserved
+            ]
             if absent := [port.name for port, name in found if name is None and port.name in self._needed]:
                 raise DataError(
                     f"the model needs {', '.join(map(repr, absent))}, which the events lack. "

@@ -30,7 +30,7 @@ def inspect_model(
 
 def _report(request: Request) -> dict[str, Any]:
     from tfutils.model.description import ModelDescription, as_output, choose_signature
-    from tfutils.model.saved_model.matching import match
+    from tfutils.model.saved_model.matching import bare_problem, match
     from tfutils.model.saved_model.snapshot import Snapshot
 
     model = Snapshot(request.files, request.tags)
@@ -52,7 +52,7 @@ def _report(request: Request) -> dict[str, Any]:
         except (ModelError, SpecError) as error:
             if not has_output_spec:
                 raise
-            report["output_spec"] = {"agrees": False, "problem": _cause(error, request)}
+            report["output_spec"] = {"agrees": False, "problem": bare_problem(error, request)}
             # The signature's own outputs are then the way to a file that does agree.
             outputs = description.signatures[choose_signature(model, request.signature)].outputs
             request = Request(
@@ -61,7 +61,7 @@ def _report(request: Request) -> dict[str, Any]:
             matched = match(request)
         choice = choose_engine(request, "auto")
     except (ModelError, SpecError) as error:
-        unusable = {"engine": None, "engine_reason": _cause(error, request)}
+        unusable = {"engine": None, "engine_reason": bare_problem(error, request)}
         return report | {"signature": None, "input_specs": None, "output_specs": None} | unusable
     return report | {
         "signature": matched.description.signature,
@@ -101,8 +101,3 @@ def _spec_of(output: "TensorInfo") -> LoggedFeatureSpec:
 
 def _spec_file(ports: tuple[Port, ...]) -> list[dict[str, Any]] | None:
     return [port.logged_spec.to_dict() for port in ports] if all(port.is_static for port in ports) else None
-
-
-def _cause(error: Exception, request: Request) -> str:
-    """Without the folder and the list of tensors, which the report has already."""
-    return str(error).partition("\n")[0].removeprefix(f"{request.files.folder}: ")

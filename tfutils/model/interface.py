@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -55,19 +55,6 @@ class Interface:
     inputs: tuple[Port, ...]
     outputs: tuple[Port, ...]
     is_sampling: bool
-
-    def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
-
-    @classmethod
-    def from_dict(cls, fields: dict[str, Any]) -> "Interface":
-        def ports(entries: list[dict[str, Any]]) -> tuple[Port, ...]:
-            return tuple(
-                Port(**{key: tuple(item) if isinstance(item, list) else item for key, item in entry.items()})  # type: ignore[arg-type]
-                for entry in entries
-            )
-
-        return cls(ports(fields["inputs"]), ports(fields["outputs"]), fields["is_sampling"])
 
 
 def input_record(ports: Sequence[Port]) -> np.dtype[np.void]:

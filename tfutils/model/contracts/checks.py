@@ -1,18 +1,23 @@
 """Finds every way in which a model breaks a contract."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from pathlib import Path
-from typing import NoReturn
+from contextlib import contextmanager, suppress
+from functools import partial
 
 from tfutils.errors import ModelError, SpecError, suggest
 from tfutils.model.contracts.contract import Contract, TensorRule
-from tfutils.model.description import ModelDescription, TensorInfo
+from tfutils.model.description import TensorInfo
+from tfutils.model.inputs import Inputs
 from tfutils.model.request import Request
-from tfutils.model.saved_model.flat_graph import FlatGraph
-from tfutils.model.saved_model.fusion import fuse
-from tfutils.model.saved_model.matching import Side, signature_for
-from tfutils.model.saved_model.shapes import fit, shape_text, with_batch_of_one
+from tfutils.model.saved_model.matching import (
+    Attempt,
+    MatchedModel,
+    bare_problem,
+    choose_description,
+    match_specs,
+    saved_output_specs,
+)
+from tfutils.model.saved_model.shapes import fit, shape_text
 from tfutils.model.saved_model.snapshot import Snapshot
 from tfutils.specs import LoggedFeatureSpec, TensorSpec, same_but_for_ones, type_name
 from tfutils.specs.files import OUTPUT_SPEC_FILE
@@ -20,46 +25,39 @@ from tfutils.specs.files import OUTPUT_SPEC_FILE
 
 def find_problems(request: Request, contract: Contract) -> list[str]:
     problems: list[str] = []
-    folder = request.files.folder
-    model = Snapshot(request.files, request.tags)
-    output_specs: list[LoggedFeatureSpec] = []
-    if contract.decision is not None:
-        with _noted_in(problems, folder):
-            output_specs = _output_specs(model, contract.decision)
-            problems += _decision_problems(output_specs, contract.decision)
-    description = ModelDescription(model, signature_for(model, request, output_specs))
-    if request.template is not None:
-        try:
-            fuse(description, request.featurizer, request.template)
-        except ModelError as error:  # what follows would be about inputs that the featurizer replaces
-            return [*problems, str(error)]
-        description = ModelDescription(model, description.signature)
 
-    sizes: dict[str, tuple[int, str]] = {}
-    for rule in contract.inputs:
-        problems += _rule_problems(rule, "input", description.inputs, sizes)
-    for rule in contract.outputs:
-        problems += _rule_problems(rule, "output", description.outputs, sizes)
-    fetched = _fetched_tensors(description, output_specs, problems)
-    if contract.features is not None:
-        problems += _feature_problems(description, fetched, [*contract.extra_features, *contract.features])
-    with _noted_in(problems, folder):
+    @contextmanager
+    def noted() -> Iterator[None]:
+        try:
+            yield
+        except (ModelError, SpecError) as error:
+            problems.append(bare_problem(error, request))
+
+    # Rules about the signature alone do not ask that an evaluator can load the model.
+    only_rules = contract.decision is None and contract.features is None
+    attempt: Attempt = partial(suppress, ModelError, SpecError) if only_rules else noted
+    model, specs = Snapshot(request.files, request.tags), None
+    with attempt():
+        specs = saved_output_specs(model, request.signature)
+    description = choose_description(model, request, specs)
+    if contract.decision is not None and specs:
+        problems += _decision_problems(specs, contract.decision)
+    elif contract.decision is not None and not problems:
+        problems.append(
+            f"there is no {OUTPUT_SPEC_FILE}, whose first entry must be {contract.decision.name!r}"
+        )
+    with noted():
+        matched = match_specs(description, request, specs, attempt)
+        sizes: dict[str, tuple[int, str]] = {}
+        for rule in contract.inputs:
+            problems += _rule_problems(rule, "input", matched.description.inputs, sizes)
+        for rule in contract.outputs:
+            problems += _rule_problems(rule, "output", matched.description.outputs, sizes)
+        if contract.features is not None:
+            problems += _feature_problems(matched, [*contract.extra_features, *contract.features])
+    with noted():
         model.start_session().close()
     return problems
-
-
-@contextmanager
-def _noted_in(problems: list[str], folder: Path) -> Iterator[None]:
-    try:
-        yield
-    except (ModelError, SpecError) as error:
-        problems.append(str(error).removeprefix(f"{folder}: "))
-
-
-def _output_specs(model: Snapshot, decision: TensorSpec) -> list[LoggedFeatureSpec]:
-    if (specs := model.output_specs()) is None:
-        raise ModelError(f"there is no {OUTPUT_SPEC_FILE}, whose first entry must be {decision.name!r}")
-    return list(specs)
 
 
 def _decision_problems(output_specs: Sequence[LoggedFeatureSpec], decision: TensorSpec) -> Iterator[str]:
@@ -99,53 +97,17 @@ def _rule_problems(
                 yield f"{size} is {own} in {subject}, but {sizes[size][0]} in {sizes[size][1]}"
 
 
-class _Outputs(Side):
-    def refuse(self, problem: str) -> NoReturn:
-        raise ModelError(problem)  # without the listing, which would repeat for every problem
-
-
-def _fetched_tensors(
-    description: ModelDescription, output_specs: Sequence[LoggedFeatureSpec], problems: list[str]
-) -> list[str]:
-    """The tensors that the output spec names; the signature's, if none of its entries is right."""
-    side, folder = _Outputs(description, "output", f"{OUTPUT_SPEC_FILE} entry"), description.model.folder
-    ports = []
-    for spec in output_specs:
-        with _noted_in(problems, folder):
-            ports += side.ports([spec])
-    if not ports:
-        return [info.tensor_name for info in description.outputs]
-    with _noted_in(problems, folder):
-        if len(ports) == len(output_specs):
-            side.ports(output_specs)  # for a name given twice
-    with _noted_in(problems, folder), description.model.failures_as_model_errors("it cannot take one event"):
-        shapes = {info.tensor_name: with_batch_of_one(info.shape) for info in description.inputs}
-        one_event = FlatGraph(description.inlined, shapes)
-        for port in ports:
-            with _noted_in(problems, folder):
-                side.narrowed(port, one_event, declared=True)
-    return [port.tensor_name for port in ports]
-
-
-def _feature_problems(
-    description: ModelDescription, fetched: list[str], features: Sequence[TensorSpec]
-) -> Iterator[str]:
+def _feature_problems(matched: MatchedModel, features: Sequence[TensorSpec]) -> Iterator[str]:
     sent = {spec.name: spec for spec in features}
-    declared = {info.tensor_name for info in description.inputs}
-    needed = description.flat.sources(fetched, declared)
-    for name in sorted(needed - declared):
-        yield f"it needs the placeholder {name}, which is not in signature {description.signature!r}"
-    for info in description.inputs:
-        key = info.key or info.name
-        bare = key.rpartition("/" if key in description.reserved_inputs else "observation/")[2]
-        spellings = (key, bare, info.name.removeprefix("action_"))
-        spec = next((sent[name] for name in spellings if name in sent), None)
-        if spec is None:
-            if info.tensor_name in needed:
-                hint = suggest(key, sent).partition("There is:")[0]
-                yield f"it needs input {key!r}, which is not sent. {hint}".rstrip(". ")
+    shapes = {info.tensor_name: info.shape for info in matched.description.inputs}
+    for port, name in Inputs(matched.interface.inputs).names_among(sent):
+        if name is None:
+            if port.is_needed:
+                hint = suggest(port.name, sent).partition("There is:")[0]
+                yield f"it needs input {port.name!r}, which is not sent. {hint}".rstrip(". ")
             continue
-        if info.dtype is None or info.dtype != spec.dtype:
-            yield f"input {key!r} has type {info.type_name}, but is sent as {spec.type_name}"
-        if fit(spec.shape, info.shape) is None:
-            yield f"input {key!r} has shape {shape_text(info.shape)}, but is sent as {shape_text(spec.shape)}"
+        spec, shape, subject = sent[name], shapes[port.tensor_name], f"input {port.name!r}"
+        if port.dtype != spec.dtype:
+            yield f"{subject} has type {port.type_name}, but is sent as {spec.type_name}"
+        if fit(spec.shape, shape) is None:
+            yield f"{subject} has shape {shape_text(shape)}, but is sent as {shape_text(spec.shape)}"

@@ -9,7 +9,7 @@ from tfutils.errors import EvaluationError
 from tfutils.model.result import Result
 
 
-class Health:
+class Validity:
     """Whether an evaluator may still run, and if not, why."""
 
     def __init__(self) -> None:

@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 
 from numpy.typing import NDArray
 
-from tfutils.model.engines.engine import Health
+from tfutils.model.engines.engine import Validity
 from tfutils.model.engines.forks import branch_seed, watched
 from tfutils.model.engines.native_model import NativeModel
 from tfutils.model.inputs import Inputs
@@ -17,12 +17,12 @@ from tfutils.native.runtime import LoadedProgram, Machine
 class NativeEngine:
     is_stateful = has_changed_state = False
 
-    def __init__(self, model: NativeModel, inputs: Inputs, health: Health, seed: int | None) -> None:
+    def __init__(self, model: NativeModel, inputs: Inputs, validity: Validity, seed: int | None) -> None:
         interface, messages = model.interface, model.fault_messages
 
         def on_fault(status: int, event: int | None) -> NoReturn:
-            health.check()
-            health.fail(messages[status - 1] if event is None else f"event {event}: {messages[status - 1]}")
+            validity.check()
+            validity.fail(messages[status - 1] if event is None else f"event {event}: {messages[status - 1]}")
 
         self._columns = model.program.columns
         self._machine: Machine = Machine(

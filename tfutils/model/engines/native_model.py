@@ -1,8 +1,8 @@
 """A compiled model, and its place in the compile cache."""
 
-import json
+import pickle
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
@@ -17,27 +17,27 @@ _COMPILER_PACKAGES = ("jit", "native", "model", "specs")
 
 @dataclass(frozen=True)
 class NativeModel:
-    """In the cache: the length of a JSON header (8 bytes), the header, the object code, the constants."""
+    """In the cache: a pickle of all but the constants, then those, so that loading does not copy them."""
 
     interface: Interface
     program: Program
     fault_messages: list[str]
 
     def store(self, key: str) -> None:
-        program = vars(self.program) | {"code": len(self.program.code), "constants": None}
-        header = json.dumps([self.interface.to_dict(), program, self.fault_messages]).encode()
-        parts = [len(header).to_bytes(8, "little"), header, self.program.code, self.program.constants]
-        compile_cache.store(key, b"".join(parts))
+        constants = self.program.constants
+        header = replace(self, program=replace(self.program, constants=b"")), len(constants)
+        compile_cache.store(key, pickle.dumps(header) + constants)
 
     @classmethod
     def load(cls, key: str) -> "NativeModel | None":
         if (entry := compile_cache.load(key)) is None:
             return None
-        code_start = 8 + int.from_bytes(entry[:8], "little")
-        interface, program, fault_messages = json.loads(bytes(entry[8:code_start]))
-        code_end = code_start + program["code"]
-        program |= {"code": bytes(entry[code_start:code_end]), "constants": entry[code_end:]}
-        return cls(Interface.from_dict(interface), Program(**program), fault_messages)
+        model, size = pickle.loads(entry)  # trusted as far as the machine code in it is
+        return cls(
+            model.interface,
+            replace(model.program, constants=entry[len(entry) - size :]),
+            model.fault_messages,
+        )
 
 
 def cache_key(request: Request, featurizer: str | bytes) -> str:
@@ -54,18 +54,10 @@ def declared_featurizer_key(request: Request) -> str | None:
     if request.featurizer is None or request.template is None:
         return ""
     # A subclass that replaces process_batch is not described by the key that it inherits.
-    owner = next(
-        (
-            cls
-            for cls in type(request.featurizer).__mro__
-            if {"cache_key", "process_batch"} & vars(cls).keys()
-        ),
-        None,
-    )
-    key = request.featurizer.cache_key() if owner and "cache_key" in vars(owner) else None
-    return (
-        None if key is None else f"{type(request.featurizer).__qualname__} {_source_digest('pipeline')} {key}"
-    )
+    kind = type(request.featurizer)
+    owner = next(cls for cls in kind.__mro__ if {"cache_key", "process_batch"} & vars(cls).keys())
+    key = request.featurizer.cache_key() if "cache_key" in vars(owner) else None
+    return None if key is None else f"{kind.__qualname__} {_source_digest('pipeline')} {key}"
 
 
 def _compiler_version() -> str:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfutils.errors import DataError, EvaluationError
-from tfutils.model.engines.engine import Health
+from tfutils.model.engines.engine import Validity
 from tfutils.model.engines.forks import branch_seed, watched, with_live_tensorflow
 from tfutils.model.engines.session import SessionCall
 from tfutils.model.inputs import Inputs
@@ -27,10 +27,10 @@ _STATE_LEFT_BEHIND = "the state of its model stayed in the process that this one
 
 
 class TensorFlowEngine:
-    def __init__(self, matched: MatchedModel, inputs: Inputs, health: Health, seed: int | None) -> None:
+    def __init__(self, matched: MatchedModel, inputs: Inputs, validity: Validity, seed: int | None) -> None:
         self._description = matched.description
         self._inputs = inputs
-        self._health = health
+        self._validity = validity
         self._is_sampling = matched.interface.is_sampling
         self._ports = [port for port in matched.interface.inputs if port.is_needed]
         self._outputs = matched.interface.outputs
@@ -85,9 +85,9 @@ class TensorFlowEngine:
             self._session.start()
 
     def reset(self) -> None:
-        if self.has_changed_state and self._health.problem in (None, _STATE_LEFT_BEHIND):
+        if self.has_changed_state and self._validity.problem in (None, _STATE_LEFT_BEHIND):
             self.close()
-            self._health.problem, self._has_run = None, False
+            self._validity.problem, self._has_run = None, False
             # With the same seed, the new session would repeat the old one's draws.
             self._seed = None if self._seed is None else branch_seed(self._seed, -1 - self.forks)
             self._prepare()
@@ -95,8 +95,8 @@ class TensorFlowEngine:
     def branch_off(self) -> None:
         self._session.abandon()
         if self.has_changed_state:
-            self._health.problem = self._health.problem or _STATE_LEFT_BEHIND
-        elif self._health.problem is None:
+            self._validity.problem = self._validity.problem or _STATE_LEFT_BEHIND
+        elif self._validity.problem is None:
             self._seed = None if self._seed is None else branch_seed(self._seed, self.forks)
             self._prepare()
 
@@ -134,13 +134,13 @@ class TensorFlowEngine:
         ]
 
     def _run(self, feeds: list[NDArray[Any]], *, is_stack: bool = False) -> list[Any]:
-        self._health.check()
+        self._validity.check()
         self._has_run = True
         try:
             # The two ways to run might each start the same stream of draws.
             return self._call(feeds + self._zeros, self._is_sampling or not is_stack)
         except EvaluationError as error:
-            self._health.fail(str(error))
+            self._validity.fail(str(error))
 
     def _shaped(self, port: Port, result: Any) -> NDArray[Any]:
         array = np.array(
@@ -152,7 +152,7 @@ class TensorFlowEngine:
         if actual == port.shape or not is_static(port.shape):
             return actual
         if not same_but_for_ones(actual, port.shape):
-            self._health.fail(
+            self._validity.fail(
                 f"{port.name!r} came in shape {shape_text(actual)}, not {shape_text(port.shape)}"
             )
         return port.shape

@@ -1,7 +1,9 @@
-"""Matches specs with a graph, and says what the model does have when they differ."""
+"""The one matcher of specs with a graph, for evaluators and for contracts."""
 
+import copy
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
@@ -20,12 +22,15 @@ from tfutils.model.request import Request
 from tfutils.model.saved_model.flat_graph import FlatGraph, static_shape
 from tfutils.model.saved_model.fusion import fuse
 from tfutils.model.saved_model.reading import RANDOM_OPS, SavedModel
-from tfutils.model.saved_model.shapes import Shape, fit, is_static, shape_text, with_batch_of_one
+from tfutils.model.saved_model.shapes import fit, is_static, shape_text, with_batch_of_one
 from tfutils.model.saved_model.snapshot import Snapshot
 from tfutils.specs import LoggedFeatureSpec
 from tfutils.specs.files import OUTPUT_SPEC_FILE
 
 _FILE_WRITING_OPS = {"Save", "SaveV2", "SaveSlices", "MergeV2Checkpoints", "WriteFile"}
+
+# Surrounds each step that the rest can do without. One that swallows errors gets to see them all.
+Attempt = Callable[[], AbstractContextManager[None]]
 
 
 @dataclass(frozen=True)
@@ -42,32 +47,49 @@ class MatchedModel:
 
 def match(request: Request) -> MatchedModel:
     model = Snapshot(request.files, request.tags)
-    output_specs, origin = request.output_specs, "output spec"
-    if output_specs is None and (output_specs := _saved_output_specs(model, request.signature)):
-        origin = f"{OUTPUT_SPEC_FILE} entry"
-    description = ModelDescription(model, signature_for(model, request, output_specs))
+    specs = request.output_specs
+    specs = saved_output_specs(model, request.signature) if specs is None else specs
+    return match_specs(choose_description(model, request, specs), request, specs)
+
+
+def match_specs(
+    description: ModelDescription,
+    request: Request,
+    output_specs: Sequence[LoggedFeatureSpec] | None,
+    attempt: Attempt = nullcontext,
+) -> MatchedModel:
+    """The graph stays as it is: a featurizer goes into a copy."""
     featurizer_graph = b""
     if request.template is not None:
-        featurizer_graph = fuse(description, request.featurizer, request.template)
-        description = ModelDescription(model, description.signature)
+        model, signature = copy.deepcopy(description.model), description.signature
+        featurizer_graph = fuse(ModelDescription(model, signature), request.featurizer, request.template)
+        description = ModelDescription(model, signature)
 
-    inputs = Side(description, "input", "input spec").ports(request.input_specs)
-    output_side = Side(description, "output", origin)
-    outputs = output_side.ports(output_specs)
+    inputs = _PortFinder(description, "input", "input spec", attempt).ports(request.input_specs)
+    origin = f"{OUTPUT_SPEC_FILE} entry" if request.output_specs is None else "output spec"
+    finder = _PortFinder(description, "output", origin, attempt)
+    outputs = finder.ports(output_specs)
+    if output_specs and not outputs:  # all were refused, and the inputs are still to be judged
+        output_specs, outputs = None, finder.ports(None)
     if not outputs:
-        raise ModelError(f"{model.folder}: there are no outputs to evaluate")
+        raise ModelError(f"{description.model.folder}: there are no outputs to evaluate")
 
     flat = _graph_of_one_event(description, inputs)
     fed, fetched = [port.tensor_name for port in inputs], [port.tensor_name for port in outputs]
     op_types = {op_type for op in flat.reached_ops(fetched, fed) for op_type in flat.op_types(op)}
     if writers := sorted(op_types & _FILE_WRITING_OPS):
-        output_side.refuse(f"these outputs would write files ({', '.join(writers)}), so they are not run")
+        finder.refuse(f"these outputs would write files ({', '.join(writers)}), so they are not run")
     interface = Interface(
-        _with_roles(description, inputs, fetched),
-        tuple(output_side.narrowed(port, flat, declared=output_specs is not None) for port in outputs),
+        _with_roles(description, inputs, fetched, attempt),
+        tuple(finder.narrowed(port, flat, declared=output_specs is not None) for port in outputs),
         is_sampling=bool(op_types & RANDOM_OPS),
     )
     return MatchedModel(description, interface, flat, featurizer_graph)
+
+
+def bare_problem(error: Exception, request: Request) -> str:
+    """Without the folder and the list of tensors, for a report that has several problems."""
+    return str(error).partition("\nThe ")[0].removeprefix(f"{request.files.folder}: ")
 
 
 def _graph_of_one_event(description: ModelDescription, inputs: Sequence[Port]) -> FlatGraph:
@@ -80,7 +102,7 @@ def _rebuilt(model: SavedModel, signature: str | None, interface: Interface) -> 
     return MatchedModel(description, interface, _graph_of_one_event(description, interface.inputs), b"")
 
 
-def _saved_output_specs(model: Snapshot, signature: str | None) -> tuple[LoggedFeatureSpec, ...] | None:
+def saved_output_specs(model: Snapshot, signature: str | None) -> tuple[LoggedFeatureSpec, ...] | None:
     if (specs := model.output_specs()) is None:
         return None
     owners = _signatures_giving(model, specs[0])
@@ -96,29 +118,31 @@ def _signatures_giving(model: SavedModel, output: LoggedFeatureSpec) -> list[str
     ]
 
 
-def signature_for(
+def choose_description(
     model: SavedModel, request: Request, outputs: Sequence[LoggedFeatureSpec] | None
-) -> str | None:
+) -> ModelDescription:
     if request.signature is None and outputs:
         default, owners = default_signature(model), _signatures_giving(model, outputs[0])
         if default not in owners and len(owners) == 1:
-            return owners[0]
+            return ModelDescription(model, owners[0])
         if default is None and request.input_specs is not None and request.template is None:
-            return None
-    return choose_signature(model, request.signature)
+            return ModelDescription(model, None)
+    return ModelDescription(model, choose_signature(model, request.signature))
 
 
-def _with_roles(description: ModelDescription, inputs: list[Port], fetched: list[str]) -> tuple[Port, ...]:
+def _with_roles(
+    description: ModelDescription, inputs: list[Port], fetched: list[str], attempt: Attempt
+) -> tuple[Port, ...]:
     given = {port.tensor_name for port in inputs}
     declared = {info.tensor_name: info for info in description.inputs}
     reserved = {name for name, info in declared.items() if info.key in description.reserved_inputs}
     sources = description.flat.sources(fetched, given | declared.keys())
     if absent := sorted(sources - given - reserved):
         listing = ", ".join(str(declared.get(name, name)) for name in absent)
-        raise ModelError(
-            f"{description.model.folder}: the outputs depend on inputs that have no spec: {listing}"
-        )
-
+        with attempt():
+            raise ModelError(
+                f"{description.model.folder}: the outputs depend on inputs that have no spec: {listing}"
+            )
     taken = {alias for port in inputs for alias in port.aliases}
 
     def with_role(port: Port) -> Port:
@@ -130,29 +154,26 @@ def _with_roles(description: ModelDescription, inputs: list[Port], fetched: list
     return tuple(map(with_role, inputs))
 
 
-class Side:
-    """The inputs, or the outputs, of the chosen signature."""
+class _PortFinder:
+    """Finds specs among the inputs, or among the outputs, of the chosen signature."""
 
-    def __init__(self, description: ModelDescription, kind: str, origin: str) -> None:
-        self._description = description
-        self._kind = kind
-        self._origin = origin
+    def __init__(self, description: ModelDescription, kind: str, origin: str, attempt: Attempt) -> None:
+        self._description, self._kind, self._origin, self._attempt = description, kind, origin, attempt
         self._declared = description.inputs if kind == "input" else description.outputs
 
     def ports(self, specs: Sequence[LoggedFeatureSpec] | None) -> list[Port]:
-        if specs is None:
-            ports = [
-                self._port(self._widened(info), None, with_batch_of_one(info.shape))
-                for info in self._declared
-            ]
-            if self._kind == "input":  # keys for one tensor are one input
-                ports = [p for p in ports if p is next(q for q in ports if q.tensor_name == p.tensor_name)]
-        else:
-            ports = [self._matched(spec) for spec in specs]
+        ports: list[Port] = []
+        for wanted in self._declared if specs is None else specs:
+            with self._attempt():
+                if isinstance(wanted, LoggedFeatureSpec):
+                    ports.append(self._matched(wanted))
+                elif self._kind == "output" or all(wanted.tensor_name != p.tensor_name for p in ports):
+                    ports.append(self._port(wanted))  # keys for one tensor are one input
         labels = [port.name for port in ports]
         labels += [port.tensor_name for port in ports if self._kind == "input"]
-        if repeated := [label for label, count in Counter(labels).items() if count > 1]:
-            self.refuse(f"more than one {self._origin} is for {', '.join(map(repr, repeated))}")
+        with self._attempt():
+            if repeated := [label for label, count in Counter(labels).items() if count > 1]:
+                self.refuse(f"more than one {self._origin} is for {', '.join(map(repr, repeated))}")
         return ports
 
     def narrowed(self, port: Port, flat: FlatGraph, *, declared: bool) -> Port:
@@ -161,11 +182,12 @@ class Side:
         if not declared:
             return replace(port, shape=inferred, graph_shape=inferred)
         assert is_static(port.shape)
-        if fit(port.shape, inferred) is None:
-            self.refuse(
-                f"{self._origin} {port.name!r} has shape {shape_text(port.shape)}, "
-                f"but these inputs give {shape_text(inferred)}"
-            )
+        with self._attempt():
+            if fit(port.shape, inferred) is None:
+                self.refuse(
+                    f"{self._origin} {port.name!r} has shape {shape_text(port.shape)}, "
+                    f"but these inputs give {shape_text(inferred)}"
+                )
         return port
 
     def refuse(self, problem: str) -> NoReturn:
@@ -174,20 +196,16 @@ class Side:
         raise ModelError(f"{self._description.model.folder}: {problem}{owner}{listing}")
 
     def _matched(self, logged: LoggedFeatureSpec) -> Port:
-        spec, info = logged.spec, self._widened(self._find(logged))
-        subject = f"{self._origin} {logged.name!r}"
-        if info.dtype is None or info.dtype != spec.dtype:
+        spec, info = logged.spec, self._find(logged)
+        port, subject = self._port(info), f"{self._origin} {logged.name!r}"
+        if port.dtype != spec.dtype:
             self.refuse(f"{subject} has type {spec.type_name}, but {info.tensor_name} is {info.type_name}")
-        graph_shape = fit(spec.shape, info.shape)
-        if graph_shape is None:
+        if (graph_shape := fit(spec.shape, info.shape)) is None:
             self.refuse(
                 f"{subject} has shape {shape_text(spec.shape)}, "
                 f"but {info.tensor_name} is {shape_text(info.shape)}"
             )
-        return replace(self._port(info, logged.logging_name, spec.shape), graph_shape=graph_shape)
-
-    def _widened(self, info: TensorInfo) -> TensorInfo:
-        return as_output(info) if self._kind == "output" else info
+        return replace(port, name=logged.logging_name or port.name, shape=spec.shape, graph_shape=graph_shape)
 
     def _find(self, logged: LoggedFeatureSpec) -> TensorInfo:
         name, port = logged.spec.name, logged.spec.port
@@ -204,10 +222,11 @@ class Side:
             f"{subject} names nothing in the model. {suggest(name, names or self._description.op_names)}"
         )
 
-    def _port(self, info: TensorInfo, logging_name: str | None, shape: Shape) -> Port:
-        if info.dtype is None:
-            self.refuse(f"{self._kind} {info.key!r} is {info.type_name}, which no spec can describe")
+    def _port(self, info: TensorInfo) -> Port:
+        info = as_output(info) if self._kind == "output" else info
         key = info.key or (info.tensor_name if info.port else info.name)
+        if info.dtype is None:
+            self.refuse(f"{self._kind} {key!r} is {info.type_name}, which no spec can describe")
         aliases = (
             key,
             info.name,
@@ -216,12 +235,5 @@ class Side:
             key.rpartition("observation/")[2],
             *(other.key or key for other in self._declared if other.tensor_name == info.tensor_name),
         )
-        return Port(
-            logging_name or key,
-            tuple(dict.fromkeys(aliases)),
-            info.name,
-            info.port,
-            info.type_name,
-            shape,
-            shape,
-        )
+        shape = with_batch_of_one(info.shape)
+        return Port(key, tuple(dict.fromkeys(aliases)), info.name, info.port, info.type_name, shape, shape)
