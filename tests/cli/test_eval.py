@@ -102,6 +102,24 @@ def test_several_episodes(cli, tf, policy, events, tmp_path):
     assert len(list((tmp_path / "each").iterdir())) == 2
 
 
+def test_several_logs_get_one_type_for_a_column_and_the_output_is_no_input(cli, policy, tmp_path):
+    header = "callee_users,callee_basic_block_count,nr_ctant_params,extra"
+    (tmp_path / "a.csv").write_text(f"{header}\n1,1,2,3\n")
+    (tmp_path / "b.csv").write_text(f"{header}\n9,50,0,0.5\n")
+    for inputs in (["a.csv", "b.csv"], ["."]):
+        cli("eval", policy, *inputs, "-o", "all.tfrecord", cwd=tmp_path, check=True)
+        episodes = list(read_log(tmp_path / "all.tfrecord"))
+        assert [(each["inlining_decision"].item(), each["extra"].item()) for each in episodes] == [
+            (1, 3),
+            (0, 0.5),
+        ]
+        assert episodes[0]["extra"].dtype == episodes[1]["extra"].dtype
+    (tmp_path / "c.csv").write_text(f"{header.replace('users', 'usres')}\n9,50,0,0.5\n")
+    error = cli("eval", policy, "a.csv", "c.csv", cwd=tmp_path).stderr
+    assert "c.csv: episode 0: " in error
+    assert "Did you mean 'callee_users', not 'callee_usres'?" in error
+
+
 def test_a_seed_repeats_a_sampling_policy(cli, shared):
     words = "eval", shared / "policies/eviction-sampling", shared / "logs/eviction.log", "--format", "log"
     first, again, other = (cli(*words, "--seed", seed, text=False).stdout for seed in (1, 1, 2))

@@ -22,7 +22,6 @@ def test_every_problem_and_nothing_else_goes_to_stderr(cli, root):
     assert result.stderr.splitlines() == [
         "tfutils validate: error: testdata/policy does not meet kind 'priority':",
         "  - the first entry of output_spec.json is 'inlining_decision', not 'priority'",
-        "  - the decision, 'inlining_decision', has type int64_t, not float",
         "  - it needs input 'callee_basic_block_count', which is not sent",
         "  - it needs input 'callee_users', which is not sent",
         "  - it needs input 'nr_ctant_params', which is not sent",
@@ -79,7 +78,37 @@ def test_a_featurizer_stands_between_the_compiler_and_the_model(
     (tmp_path / "f.json").write_text(json.dumps({"features": [feature]}))
     status, printed = validate("--kind", "inliner", "--featurizer", tmp_path / "f.json")
     assert message in printed
-    assert status == (message != "meets kind")
+    assert status == (name != "node_count" or output != "callee_users")
+    assert status or "LLVM runs no featurizer" in printed
+
+
+ONE, USERS = ("int64", [None]), "callee_users"
+
+
+@pytest.mark.parametrize(
+    ("inputs", "outputs", "status"),
+    [
+        ({USERS: ONE}, ["inlining_decision", "logits"], 0),
+        ({USERS: ("float32", [None, 1]), "unsent": ONE}, ["inlining_decision"], 0),
+        ({f"action_{USERS}": ("int32", [])}, ["inlining_decision"], 1),
+        ({USERS: ONE}, ["output_0"], 1),
+        ({USERS: ONE}, ["inlining_decision", "confidence"], 1),
+        ({USERS: ("int64", [None, 2])}, ["inlining_decision"], 1),
+        ({USERS: ("int64", [None, None])}, ["inlining_decision"], 1),
+        ({USERS: ONE, "label": ("string", [None])}, ["inlining_decision"], 1),
+        ({"step_type": ("int32", [None])}, ["inlining_decision"], 1),
+    ],
+)
+def test_it_passes_what_run_can_use(tf, require, tmp_path, inputs, outputs, status):
+    def function(tensors):
+        return dict.fromkeys(outputs, tf.cast(tf.reduce_sum(tensors[next(iter(inputs))]) > 1, tf.float32))
+
+    require(shutil.which("clang-22"), "clang-22 is not installed")
+    model = str(save_function(tmp_path / "model", function, inputs))
+    (tmp_path / "a.c").write_text("int f(int x) { return x * x; } int g(int x) { return f(x) + f(x + 1); }")
+    command = ["clang-22", "-Oz", "-c", str(tmp_path / "a.c"), "-o", str(tmp_path / "a.o")]
+    assert main(["run", "--model", model, "--", *command]) == status
+    assert main(["validate", model, "--kind", "inliner"]) == status
 
 
 @pytest.mark.parametrize(

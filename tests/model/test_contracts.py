@@ -30,6 +30,8 @@ def output(**fields):
     [
         ([], "expected an object"),
         ({"outputs": []}, "asks for nothing"),
+        ({"features": [], "for_llvm": True}, "true needs"),
+        ({"features": [], "for_llvm": "no"}, "true or false"),
         ({"output": []}, "Did you mean 'outputs'"),
         ({"outputs": {"y": {}}}, "allowed: a list"),
         ({"outputs": [{"name": "y"}] * 2}, "more than once"),

@@ -1,11 +1,13 @@
 import pickle
 import shutil
+from dataclasses import replace
 
 import pytest
 from small_models import save_function
 
 from tfutils import TensorSpec
 from tfutils.errors import ModelError, SpecError
+from tfutils.model.contracts.contract import load_contract
 from tfutils.model.contracts.validation import ValidationError, validate_model
 
 
@@ -50,7 +52,7 @@ def test_a_text_model_is_of_the_kinds_that_its_output_says(text_model, name, siz
 def test_problems_say_what_is_there_instead(text_model):
     model = text_model("logit", [2])
     assert problems(model, "token-classification") == [
-        "there is no output 'logits'. Did you mean 'logit'? There is: logit"
+        "there is no output 'logits'. Did you mean 'logits', not 'logit'? There is: logit"
     ]
     assert problems(model, {"outputs": [{"name": "logit", "shape": ["batch", "sequence", "labels"]}]}) == [
         "output 'logit' has shape [?, 2] (rank 2), not [batch, sequence, labels]"
@@ -110,10 +112,10 @@ def test_every_problem_of_a_policy_comes_at_once(tf, tmp_path):
         validate_model(model, "priority")
     assert pickle.loads(pickle.dumps(caught.value)).problems == [
         "the first entry of output_spec.json is 'logits', not 'priority'",
-        "the decision, 'priority', has type int64_t, not float",
         "output_spec.json entry 'PartitionedCall' has port 3, but its ports are 0",
         "it needs input 'li_sizes', which is not sent. Did you mean 'li_size'?",
-        "input 'stage' has type int32_t, but is sent as int64_t",
+        "it needs input 'step_type', which stays zero only in a model that has all of "
+        "discount, reward, step_type",
         "input 'weight' has shape [1, 3], but is sent as [1]",
     ]
 
@@ -139,7 +141,6 @@ def test_given_features_replace_the_kinds_own(root):
 @pytest.mark.parametrize(
     ("file", "content", "message"),
     [
-        ("output_spec.json", None, "there is no output_spec.json"),
         ("output_spec.json", "[", "not valid JSON"),
         ("output_spec.json", "[]", "no entries"),
         ("variables/variables.index", None, "weights are missing"),
@@ -161,3 +162,45 @@ def test_mistakes_of_the_caller_are_not_problems_of_the_model(root, tmp_path):
         validate_model(root / "testdata/policy", "inliner", signature="other")
     with pytest.raises(SpecError, match="TensorSpecs"):
         validate_model(root / "testdata/policy", "inliner", features=["node_count"])
+    for options in ({"features": 5}, {"featurizer": "f.json"}, {"tags": 5}, {"signature": 5}):
+        with pytest.raises(SpecError, match=next(iter(options))):
+            validate_model(root / "testdata/policy", "inliner", **options)
+
+
+def test_what_only_llvm_would_mind_is_listed_apart(tf, tmp_path):
+    def function(inputs):
+        return {"inlining_decision": inputs["callee_users"] > 2}
+
+    inputs = {"callee_users": ("float32", [None]), "spare": ("int64", [None])}
+    model = save_function(tmp_path / "model", function, inputs)
+    inexact = [
+        "there is no output_spec.json, whose first entry must be 'inlining_decision'",
+        "the decision, 'inlining_decision', has type bool, not int64_t",
+        "input 'callee_users' has type float, but is sent as int64_t",
+    ]
+    assert validate_model(model, "inliner") == [
+        *inexact,
+        "a TFLite build supplies only its own features, as action_<feature>, and not "
+        "serving_default_callee_users, serving_default_spare",
+        "an ahead-of-time build takes the signature 'action' of the graph with the one tag 'serve'",
+    ]
+    # Another caller converts nothing.
+    assert problems(model, replace(load_contract("inliner"), for_llvm=False)) == inexact[::2]
+
+
+def test_an_ahead_of_time_build_goes_by_the_signatures_keys(tf, tmp_path):
+    inputs = {"0/observation/li_size": ("int64", [1])}
+
+    def function(inputs):
+        return {"action": tf.cast(inputs["0/observation/li_size"], tf.float32)}
+
+    model = save_function(tmp_path, function, inputs, [entry("priority", "float")], "action")
+    assert validate_model(model, "priority")[1:] == [
+        "an ahead-of-time build fills inputs by the features' bare names, and not 0/observation/li_size",
+        "an ahead-of-time build takes the decision from the signature's output 'priority'",
+    ]
+
+
+def test_fractions_do_not_suit_an_integer_input(tf, tmp_path):
+    model = save_function(tmp_path, lambda x: {"priority": x["weight"]}, {"weight": ("int64", [1])})
+    assert problems(model, "priority") == ["input 'weight' has type int64_t, but is sent as float"]

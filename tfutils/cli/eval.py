@@ -1,16 +1,18 @@
-"""`tfutils eval MODEL EVENTS`: the events, with the model's outputs beside their features."""
+"""`tfutils eval MODEL EVENTS...`: the events, with the model's outputs beside their features."""
 
 import argparse
 import itertools
 import sys
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
 from numpy.typing import NDArray
 
 from tfutils.errors import DataError
-from tfutils.logging import Episode, LogWriter, read_log
-from tfutils.logging.reading import log_files, specs_by_name
+from tfutils.logging import Episode, LogWriter
+from tfutils.logging.reading import read_files, specs_by_name
+from tfutils.logging.writing import input_files
 from tfutils.model import ModelEvaluator
 from tfutils.model.engines.choice import ENGINES
 from tfutils.specs import load_output_specs, load_specs
@@ -18,7 +20,7 @@ from tfutils.specs import load_output_specs, load_specs
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help="a SavedModel's folder")
-    parser.add_argument("events", metavar="EVENTS", help="a log in any format; - for standard input")
+    parser.add_argument("events", nargs="+", metavar="EVENTS", help="a log, a folder, a glob, or - for stdin")
     parser.add_argument(
         "-o", "--output", default="-", metavar="FILE", help="a file or FOLDER/ (default: standard output)"
     )
@@ -40,18 +42,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    log_files(arguments.events)  # a mistyped name should not wait for the model to load
+    files = input_files(
+        arguments.events, arguments.output
+    )  # a mistyped name should not wait for the model to load
     given = specs_by_name(arguments.specs)
     with (
         LogWriter(arguments.output, arguments.format, atomic=True) as writer,
         _open_model(arguments) as model,
     ):
         specs = specs_by_name(model.inputs.specs_by_spelling()) | given
-        for index, episode in enumerate(read_log(arguments.events, specs.values())):
+        seen: Counter[str] = Counter()
+        for file, episode in read_files(files, specs):
             try:
                 outputs = model.evaluate_batch(episode)
             except DataError as error:
-                raise DataError(f"{arguments.events}: episode {index}: {error}") from None
+                raise DataError(f"{file}: episode {seen[file]}: {error}") from None
+            seen[file] += 1
             writer.write(_with_outputs(episode, outputs))
     print(
         f"Evaluated {writer.events:,} event(s) in {writer.episodes:,} episode(s) "

@@ -25,11 +25,13 @@ def run(arguments: argparse.Namespace) -> int:
     featurizer = None if arguments.featurizer is None else load_featurizer(arguments.featurizer)
     if arguments.compiler is not None:
         contract = _as_sent_by(arguments.compiler, contract)
-    validate_model(
+    obstacles = validate_model(
         arguments.model, contract, featurizer=featurizer, tags=arguments.tags, signature=arguments.signature
     )
     source = "" if arguments.compiler is None else f", with the features that {arguments.compiler} sends"
     print(f"{arguments.model} meets {contract.name}{source}.")
+    if obstacles:
+        print("tfutils can run it, but these would stop it inside LLVM itself:", *obstacles, sep="\n  - ")
     return 0
 
 

@@ -18,7 +18,7 @@ from tfutils.specs import ELEMENT_TYPES, type_name
 
 _DEFAULT_SIGNATURES = ("serving_default", "action")
 _INTERNAL_SIGNATURES = ("__saved_model_init_op", "__saved_model_train_op")
-_TIME_STEP_FIELDS = {"discount", "reward", "step_type"}
+TIME_STEP_FIELDS = {"discount", "reward", "step_type"}
 
 
 @dataclass(frozen=True)
@@ -77,8 +77,8 @@ class ModelDescription:
     def reserved_inputs(self) -> list[str]:
         """The keys of a TF-Agents policy's discount, reward and step_type, which LLVM leaves at zero."""
         keys = [info.key for info in self.inputs if info.key and "observation/" not in info.key]
-        found = {key: key.rpartition("/")[2] for key in keys if key.rpartition("/")[2] in _TIME_STEP_FIELDS}
-        return list(found) if set(found.values()) == _TIME_STEP_FIELDS else []
+        found = {key: key.rpartition("/")[2] for key in keys if key.rpartition("/")[2] in TIME_STEP_FIELDS}
+        return list(found) if set(found.values()) == TIME_STEP_FIELDS else []
 
     @cached_property
     def op_names(self) -> list[str]:

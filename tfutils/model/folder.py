@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary
 
-from tfutils.errors import ModelError, SpecError
+from tfutils.errors import ModelError, checked_path
 from tfutils.specs.files import OUTPUT_SPEC_FILE
 
 GRAPH_FILES = ("saved_model.pb", "saved_model.pbtxt")
@@ -66,9 +66,7 @@ def load_files(path: str | os.PathLike[str]) -> ModelFiles:
 
 def model_folder(path: str | os.PathLike[str]) -> Path:
     """The absolute folder of the SavedModel at `path`, or an error that says what is there instead."""
-    if not isinstance(path, str | os.PathLike):
-        raise SpecError(f"a model is given by its folder's path, not by {path!r:.80}")
-    given = Path(path)
+    given = Path(checked_path(path))
     if given.name in GRAPH_FILES and given.is_file():
         return given.absolute().parent
     if _has_graph(given):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tfutils.errors import DataError, suggest
+from tfutils.errors import DataError, suggest_for_missing
 from tfutils.model.interface import Port, input_record, positions_of, unknown_name
 from tfutils.specs import TensorSpec, byte_gather, checked_value
 
@@ -127,7 +127,7 @@ class Inputs:
             if absent := [port.name for port, name in found if name is None and port.name in self._needed]:
                 raise DataError(
                     f"the model needs {', '.join(map(repr, absent))}, which the events lack. "
-                    + suggest(absent[0], map(str, available))
+                    + suggest_for_missing(absent[0], available, [name for _, name in found if name])
                 )
             self._last_match = available, [(port, name) for port, name in found if name is not None]
         return self._last_match[1]

@@ -4,10 +4,15 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 
-from tfutils.errors import ModelError, SpecError, suggest
+import numpy as np
+
+from tfutils.errors import DataError, ModelError, SpecError, suggest, suggest_for_missing
 from tfutils.model.contracts.contract import Contract, TensorRule
-from tfutils.model.description import TensorInfo
+from tfutils.model.contracts.inside_llvm import loader_obstacles
+from tfutils.model.description import TIME_STEP_FIELDS, TensorInfo
+from tfutils.model.engines.choice import choose_engine
 from tfutils.model.inputs import Inputs
+from tfutils.model.interface import Port
 from tfutils.model.request import Request
 from tfutils.model.saved_model.matching import (
     Attempt,
@@ -19,56 +24,121 @@ from tfutils.model.saved_model.matching import (
 )
 from tfutils.model.saved_model.shapes import fit, shape_text
 from tfutils.model.saved_model.snapshot import Snapshot
-from tfutils.specs import LoggedFeatureSpec, TensorSpec, same_but_for_ones, type_name
+from tfutils.specs import LoggedFeatureSpec, TensorSpec, record_dtype, same_but_for_ones, type_name
 from tfutils.specs.files import OUTPUT_SPEC_FILE
 
 
-def find_problems(request: Request, contract: Contract) -> list[str]:
-    problems: list[str] = []
+class Findings:
+    """`problems` break the contract. `llvm_obstacles` would matter only if LLVM loaded the model itself."""
+
+    def __init__(self, request: Request, contract: Contract) -> None:
+        self._request, self._contract = request, contract
+        self.problems: list[str] = []
+        self.llvm_obstacles: list[str] = []
+        # What `run` makes up for, and another caller might not.
+        self._inexact = self.llvm_obstacles if contract.for_llvm else self.problems
+
+        # Rules about the signature alone do not ask that an evaluator can load the model.
+        only_rules = contract.decision is None and contract.features is None
+        attempt: Attempt = partial(suppress, ModelError, SpecError) if only_rules else self._noted
+        model, specs = Snapshot(request.files, request.tags), None
+        with attempt():
+            specs = saved_output_specs(model, request.signature)
+        description = choose_description(model, request, specs)
+        if contract.decision is not None and specs:
+            self._check_decision(specs, contract.decision, f"entry of {OUTPUT_SPEC_FILE}")
+        lacks_specs = not specs and not self.problems
+        with self._noted():
+            self._check_model(match_specs(description, request, specs, attempt), lacks_specs)
+        with self._noted():
+            model.start_session().close()
 
     @contextmanager
-    def noted() -> Iterator[None]:
+    def _noted(self) -> Iterator[None]:
         try:
             yield
-        except (ModelError, SpecError) as error:
-            problems.append(bare_problem(error, request))
+        except (ModelError, SpecError, DataError) as error:
+            if (problem := bare_problem(error, self._request)) not in self.problems:
+                self.problems.append(problem)
 
-    # Rules about the signature alone do not ask that an evaluator can load the model.
-    only_rules = contract.decision is None and contract.features is None
-    attempt: Attempt = partial(suppress, ModelError, SpecError) if only_rules else noted
-    model, specs = Snapshot(request.files, request.tags), None
-    with attempt():
-        specs = saved_output_specs(model, request.signature)
-    description = choose_description(model, request, specs)
-    if contract.decision is not None and specs:
-        problems += _decision_problems(specs, contract.decision)
-    elif contract.decision is not None and not problems:
-        problems.append(
-            f"there is no {OUTPUT_SPEC_FILE}, whose first entry must be {contract.decision.name!r}"
-        )
-    with noted():
-        matched = match_specs(description, request, specs, attempt)
+    def _check_model(self, matched: MatchedModel, lacks_specs: bool) -> None:
+        contract, decision = self._contract, self._contract.decision
+        if decision is not None and lacks_specs:
+            self._inexact.append(
+                f"there is no {OUTPUT_SPEC_FILE}, whose first entry must be {decision.name!r}"
+            )
+            if contract.for_llvm:
+                with self._noted():
+                    self._check_decision(self._output_specs(matched), decision, "output")
         sizes: dict[str, tuple[int, str]] = {}
         for rule in contract.inputs:
-            problems += _rule_problems(rule, "input", matched.description.inputs, sizes)
+            self.problems += _rule_problems(rule, "input", matched.description.inputs, sizes)
         for rule in contract.outputs:
-            problems += _rule_problems(rule, "output", matched.description.outputs, sizes)
+            self.problems += _rule_problems(rule, "output", matched.description.outputs, sizes)
         if contract.features is not None:
-            problems += _feature_problems(matched, [*contract.extra_features, *contract.features])
-    with noted():
-        model.start_session().close()
-    return problems
+            self._check_features(matched, [*contract.extra_features, *contract.features])
+        if contract.for_llvm:
+            self.llvm_obstacles += loader_obstacles(matched, self._request, contract)
+
+    def _output_specs(self, matched: MatchedModel) -> list[LoggedFeatureSpec]:
+        ports = matched.interface.outputs
+        if not all(port.is_static for port in ports):  # compiling can settle what TensorFlow leaves open
+            ports = choose_engine(self._request, "auto").interface.outputs
+        return [port.logged_spec for port in ports]
+
+    def _check_decision(self, outputs: Sequence[LoggedFeatureSpec], decision: TensorSpec, noun: str) -> None:
+        given = next((entry for entry in outputs if entry.name == decision.name), outputs[0])
+        if outputs[0].name != decision.name:
+            self.problems.append(f"the first {noun} is {outputs[0].name!r}, not {decision.name!r}")
+        subject = f"the decision, {given.name!r}, has"
+        if given.spec.dtype != decision.dtype:
+            findings = self.problems if given.spec.dtype.hasobject else self._inexact
+            findings.append(f"{subject} type {given.spec.type_name}, not {decision.type_name}")
+        if not same_but_for_ones(given.spec.shape, decision.shape):
+            self.problems.append(
+                f"{subject} shape {shape_text(given.spec.shape)}, not {shape_text(decision.shape)}"
+            )
+
+    def _check_features(self, matched: MatchedModel, features: Sequence[TensorSpec]) -> None:
+        sent, for_llvm = {spec.name: spec for spec in features}, self._contract.for_llvm
+        shapes = {info.tensor_name: info.shape for info in matched.description.inputs}
+        inputs = Inputs(matched.interface.inputs)
+        for port, name in inputs.names_among(sent):
+            subject = f"input {port.name!r}"
+            if name is None:
+                if port.is_needed and not port.is_reserved:
+                    hint = suggest(port.name, sent).partition("There is:")[0]
+                    self.problems.append(f"it needs {subject}, which is not sent. {hint}".rstrip(". "))
+                continue
+            spec, shape = sent[name], shapes[port.tensor_name]
+            is_filled = not (for_llvm and name in TIME_STEP_FIELDS)
+            if not is_filled and port.name in inputs.needed:
+                self.problems.append(
+                    f"it needs {subject}, which stays zero only in a model that has all of "
+                    + ", ".join(sorted(TIME_STEP_FIELDS))
+                )
+            if port.dtype != spec.dtype:
+                findings = self.problems if is_filled and _loses_values(spec, port) else self._inexact
+                findings.append(f"{subject} has type {port.type_name}, but is sent as {spec.type_name}")
+            if not (_takes_shape(port, spec) if for_llvm else fit(spec.shape, shape) is not None):
+                findings = self.problems if is_filled else self._inexact
+                findings.append(
+                    f"{subject} has shape {shape_text(shape)}, but is sent as {shape_text(spec.shape)}"
+                )
+        if for_llvm and not self.problems:
+            inputs.bind(record_dtype(spec for spec in sent.values() if spec.name not in TIME_STEP_FIELDS))
 
 
-def _decision_problems(output_specs: Sequence[LoggedFeatureSpec], decision: TensorSpec) -> Iterator[str]:
-    given = next((entry for entry in output_specs if entry.name == decision.name), output_specs[0])
-    if output_specs[0].name != decision.name:
-        yield f"the first entry of {OUTPUT_SPEC_FILE} is {output_specs[0].name!r}, not {decision.name!r}"
-    subject = f"the decision, {given.name!r}, has"
-    if given.spec.dtype != decision.dtype:
-        yield f"{subject} type {given.spec.type_name}, not {decision.type_name}"
-    if not same_but_for_ones(given.spec.shape, decision.shape):
-        yield f"{subject} shape {shape_text(given.spec.shape)}, not {shape_text(decision.shape)}"
+def _loses_values(sent: TensorSpec, port: Port) -> bool:
+    """LLVM's float features have fractions, which an integer input would refuse."""
+    return port.dtype.hasobject or (sent.dtype.kind == "f" and port.dtype.kind != "f")
+
+
+def _takes_shape(port: Port, sent: TensorSpec) -> bool:
+    with suppress(DataError, ModelError):
+        Inputs([port])[0] = np.zeros(sent.shape, port.dtype)
+        return True
+    return False
 
 
 def _rule_problems(
@@ -77,7 +147,7 @@ def _rule_problems(
     """`sizes` holds each named size that is known so far, and the tensor that gave it."""
     subject, by_key = f"{side} {rule.name!r}", {info.key: info for info in tensors if info.key}
     if (info := by_key.get(rule.name)) is None:
-        yield f"there is no {subject}. {suggest(rule.name, by_key)}"
+        yield f"there is no {subject}. {suggest_for_missing(rule.name, by_key, ())}"
         return
     if rule.dtypes and (info.dtype is None or info.dtype not in rule.dtypes):
         yield f"{subject} has type {info.type_name}, not {' or '.join(map(type_name, rule.dtypes))}"
@@ -95,19 +165,3 @@ def _rule_problems(
         for own, size in known:
             if isinstance(size, str) and sizes.setdefault(size, (own, subject))[0] != own:
                 yield f"{size} is {own} in {subject}, but {sizes[size][0]} in {sizes[size][1]}"
-
-
-def _feature_problems(matched: MatchedModel, features: Sequence[TensorSpec]) -> Iterator[str]:
-    sent = {spec.name: spec for spec in features}
-    shapes = {info.tensor_name: info.shape for info in matched.description.inputs}
-    for port, name in Inputs(matched.interface.inputs).names_among(sent):
-        if name is None:
-            if port.is_needed:
-                hint = suggest(port.name, sent).partition("There is:")[0]
-                yield f"it needs input {port.name!r}, which is not sent. {hint}".rstrip(". ")
-            continue
-        spec, shape, subject = sent[name], shapes[port.tensor_name], f"input {port.name!r}"
-        if port.dtype != spec.dtype:
-            yield f"{subject} has type {port.type_name}, but is sent as {spec.type_name}"
-        if fit(spec.shape, shape) is None:
-            yield f"{subject} has shape {shape_text(shape)}, but is sent as {shape_text(spec.shape)}"

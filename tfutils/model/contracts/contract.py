@@ -34,6 +34,7 @@ class Contract:
     decision: TensorSpec | None
     features: tuple[TensorSpec, ...] | None  # all that the model's caller sends, if that is known
     extra_features: tuple[TensorSpec, ...]  # what it leaves at zero, or sends only on request
+    for_llvm: bool  # the model is to be hosted by `run`, which converts numbers
 
 
 Kind = str | os.PathLike[str] | Mapping[str, Any] | Contract
@@ -63,7 +64,9 @@ def load_contract(kind: Kind) -> Contract:
 
 
 def _parse_contract(name: str, content: object) -> Contract:
-    fields = checked_fields(content, [], ["inputs", "outputs", "decision", "features", "extra_features"])
+    fields = checked_fields(
+        content, [], ["inputs", "outputs", "decision", "features", "extra_features", "for_llvm"]
+    )
     with inside('"decision"'):
         decision = _parse_spec(fields["decision"]) if "decision" in fields else None
     contract = Contract(
@@ -73,7 +76,12 @@ def _parse_contract(name: str, content: object) -> Contract:
         decision,
         _entries(fields, "features", _parse_spec) if "features" in fields else None,
         _entries(fields, "extra_features", _parse_spec),
+        fields.get("for_llvm", False),
     )
+    if contract.for_llvm is not False and not (
+        contract.for_llvm is True and decision and "features" in fields
+    ):
+        raise SpecError('"for_llvm" is true or false, and true needs "decision" and "features"')
     if contract.features is None and contract.extra_features:
         raise SpecError('"extra_features" has no effect without "features"')
     if not (contract.inputs or contract.outputs or decision) and contract.features is None:

@@ -33,12 +33,14 @@ def validate_model(
     featurizer: "Featurizer | None" = None,
     tags: str | Iterable[str] | None = None,
     signature: str | None = None,
-) -> None:
+) -> list[str]:
     """Raises a `ValidationError` with every problem, unless the model has all that `kind` asks for.
 
     `kind` is a built-in kind's name, or a contract as a JSON file or a dict. `features` take the place of
     the contract's own: `tfutils.llvm.advisor_features` gives those of a real compiler. With a `featurizer`,
     the inputs that count are its template's.
+
+    Returns what would stop a policy inside LLVM itself, though tfutils can host a compiler with it.
     """
     from tfutils.model.contracts.contract import load_contract
 
@@ -50,7 +52,9 @@ def validate_model(
             raise SpecError(f"features is {features!r:.80}; allowed: a list of TensorSpecs")
         contract = replace(contract, features=specs)
 
-    from tfutils.model.contracts.checks import find_problems  # loads TensorFlow
+    from tfutils.model.contracts.checks import Findings  # loads TensorFlow
 
-    if problems := find_problems(request, contract):
-        raise ValidationError(f"{path} does not meet {contract.name}", problems)
+    findings = Findings(request, contract)
+    if findings.problems:
+        raise ValidationError(f"{path} does not meet {contract.name}", findings.problems)
+    return findings.llvm_obstacles
