@@ -5,6 +5,8 @@ from small_models import save_function
 
 from tfutils import ModelEvaluator
 
+DIVISORS = [41, 49]  # x * (1 / x) is below 1 for the first as a float, and for the second as a double
+_MULTIPLES = [count * divisor for divisor in DIVISORS for count in (1, 2)]
 _EDGE_FLOATS = [
     0.0,
     -0.0,
@@ -37,9 +39,10 @@ def ordinary(dtype, shape, events=40, seed=0):
 def edge_values(dtype):
     dtype = np.dtype(dtype)
     if dtype.kind in "fb":
-        return np.array(_EDGE_FLOATS, dtype)
+        return np.array(_EDGE_FLOATS + _MULTIPLES, dtype)
     limits = np.iinfo(dtype)
     candidates = [0, 1, -1, limits.min, limits.max, limits.max - 1, 2**24 + 1, 2**53 + 1, -(2**53) - 1]
+    candidates += _MULTIPLES
     return np.array([value for value in candidates if limits.min <= value <= limits.max], dtype)
 
 

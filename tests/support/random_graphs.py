@@ -7,10 +7,9 @@ is "rough": from then on it meets only ops that keep a small error small.
 
 import math
 from dataclasses import dataclass
-from unittest import mock
 
 import numpy as np
-from differential import ordinary, with_edges
+from differential import DIVISORS, edge_values, ordinary, with_edges
 
 from tfutils.quiet_tensorflow import import_tensorflow
 
@@ -121,6 +120,18 @@ def division(b, x):
     return b.pick([tf.math.floordiv, tf.math.floormod])(x, tf.where(divisor == -1, divisor - 1, divisor))
 
 
+@step(*FLOATS)
+def quotient(b, x):
+    """Whole multiples are among the edge values, and their quotients lie on these steps."""
+    steps = [
+        tf.identity,
+        tf.floor,
+        lambda x: x >= 1,
+        lambda x: tf.raw_ops.Bucketize(input=x, boundaries=[1, 2]),
+    ]
+    return b.pick(steps)(x / b.pick(DIVISORS))
+
+
 @step(*SIGNED)
 def bitwise(b, x):
     return b.pick([tf.bitwise.bitwise_and, tf.bitwise.bitwise_or, tf.bitwise.bitwise_xor])(x, b.partner(x))
@@ -160,12 +171,16 @@ def smooth(b, x):
 
 @step(*FLOATS, takes_rough=True, is_rough=True, rank=1)
 def softmax(b, x):
-    return b.pick([tf.nn.softmax, tf.nn.log_softmax])(bounded(x), b.axis(x))
+    # TensorFlow's softmax of a NaN depends on the CPU.
+    function, logits = b.pick([(tf.nn.softmax, without_nans(x)), (tf.nn.log_softmax, x)])
+    return function(bounded(logits), b.axis(x))
 
 
 @step(*COMMON)
 def bucketize(b, x):
     boundaries = np.sort(b.random.normal(0, 3, b.pick([1, 5, 40, 1200])).round(b.pick([0, 1, 3])))
+    edges = edge_values("float32")
+    boundaries = np.sort([*boundaries, *b.random.choice(edges[~np.isnan(edges)], 4)])
     return tf.raw_ops.Bucketize(input=x, boundaries=boundaries.tolist())
 
 
@@ -307,14 +322,3 @@ def outputs_of(steps, inputs):
     for name, seed in steps:
         builder.add(name, seed)
     return [value.tensor for value in builder.values[::-3]]
-
-
-def graphs_as_written():
-    """Stops sessions from regrouping float arithmetic and from taking 0 * NaN for 0."""
-    make_config = tf.compat.v1.ConfigProto
-
-    def config(**fields):
-        rewrites = {"constant_folding": "OFF", "arithmetic_optimization": "OFF"}
-        return make_config(**fields, graph_options={"rewrite_options": rewrites})
-
-    return mock.patch.object(tf.compat.v1, "ConfigProto", config)

@@ -21,7 +21,8 @@ _INSTRUCTIONS = {
     "shift_right": ("", "ashr", "lshr"),
     "select": ("select", "select", "select"),
 }
-_FLOAT_INTRINSICS = {name: name for name in ("sqrt", "floor", "ceil", "rint", "pow", "sin", "cos")} | {
+_FLOAT_INTRINSICS = {
+    **{name: name for name in ("sqrt", "floor", "ceil", "rint", "pow", "sin", "cos", "exp", "log")},
     "absolute": "fabs",
     "copy_sign": "copysign",
     "multiply_add": "fmuladd",

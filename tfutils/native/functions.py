@@ -1,8 +1,12 @@
-"""exp, log and their kin as polynomials, which vectorise where calls into the C library would not."""
+"""exp, log and their kin as polynomials, which vectorise where calls into the C library would not.
+
+They are right to a few units in the last place. The `nearest_` ones are for where the last bit decides, as in
+`floor(log(x) / log(10))`: a float's is worked out in doubles, and a double's by the C library.
+"""
 
 import math
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Callable, Sequence
+from functools import cache, reduce
 from typing import Any
 
 import numpy as np
@@ -14,6 +18,29 @@ from tfutils.native.ops import add, divide, equal, less, multiply, multiply_add,
 # ln 2 in two parts. The first has few bits, so that its product with an exponent is exact.
 _LN2_HIGH, _LN2_LOW = 0.693359375, -2.1219444005469058277e-4
 _ERFC_PIVOT = 3.0
+
+
+def nearest_exp(x: Node) -> Node:
+    return _in_doubles(exp, x) if x.dtype == np.float32 else ops.apply("exp", x)
+
+
+def nearest_log(x: Node) -> Node:
+    return _in_doubles(log, x) if x.dtype == np.float32 else ops.apply("log", x)
+
+
+def nearest_log1p(x: Node) -> Node:
+    return _in_doubles(log1p, x) if x.dtype == np.float32 else log1p(x, nearest_log)
+
+
+def nearest_power(x: Node, exponent: int) -> Node:
+    """For a small positive exponent."""
+
+    def product(base: Node) -> Node:
+        return reduce(multiply, [base] * exponent)
+
+    if exponent <= 2 or x.dtype.kind != "f":
+        return product(x)
+    return _in_doubles(product, x) if x.dtype == np.float32 else ops.apply("pow", x, exponent)
 
 
 def exp(x: Node) -> Node:
@@ -40,7 +67,7 @@ def log(x: Node) -> Node:
     return select(ops.both(less(0, x), less(x, math.inf)), ordinary, special)
 
 
-def log1p(x: Node) -> Node:
+def log1p(x: Node, log: Callable[[Node], Node] = log) -> Node:
     rounded = add(x, 1)
     corrected = multiply(log(rounded), divide(x, subtract(rounded, 1)))
     return select(ops.either(equal(rounded, 1), equal(x, math.inf)), x, corrected)
@@ -72,6 +99,10 @@ def erf(x: Node) -> Node:
     return select(
         less(ops.absolute(x), 0.5), near_zero, ops.apply("copy_sign", subtract(1, _erfc_of_magnitude(x)), x)
     )
+
+
+def _in_doubles(function: Callable[[Node], Node], x: Node) -> Node:
+    return ops.cast(function(ops.cast(x, np.float64)), x.dtype)
 
 
 def _exp_parts(x: Node) -> tuple[Node, Node, Node]:

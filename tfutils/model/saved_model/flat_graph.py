@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
-from tfutils.model.saved_model.reading import RANDOM_OPS, tf
+from tfutils.model.saved_model.reading import CALL_OPS, RANDOM_OPS, all_nodes, tf
 from tfutils.model.saved_model.shapes import Shape
 from tfutils.native.traversal import postorder
 
@@ -11,9 +11,9 @@ from tensorflow.core.protobuf.meta_graph_pb2 import MetaGraphDef  # isort: skip
 from tensorflow.python.framework import op_def_registry  # isort: skip
 from tensorflow.python.grappler.tf_optimizer import OptimizeGraph  # isort: skip
 
-CALL_OPS = frozenset({"PartitionedCall", "StatefulPartitionedCall"})
 CHECK_OPS = frozenset({"Assert", "CheckNumerics"})
 _PRINT_OPS = {"Print", "PrintV2"}
+_ASSIGN_OPS = {"AssignVariableOp", "AssignAddVariableOp", "AssignSubVariableOp"}
 # TensorFlow marks these as stateful, though they change nothing themselves.
 _HARMLESS_OPS = CALL_OPS | {
     *("VarHandleOp", "VariableV2", "Variable", "ReadVariableOp", "ResourceGather", "ResourceGatherNd"),
@@ -24,14 +24,14 @@ _HARMLESS_OPS = CALL_OPS | {
 def inline_functions(graph_def: Any, kept_ops: Iterable[str]) -> Any:
     """The GraphDef with every call replaced by its body. Conditionals and loops stay whole."""
     meta_graph = MetaGraphDef(graph_def=graph_def)
-    library = meta_graph.graph_def.library
-    for body in (meta_graph.graph_def.node, *(function.node_def for function in library.function)):
-        for node in body:
-            node.ClearField("device")
-            for hint in ("_lower_using_switch_merge", "_XlaMustCompile", "_class"):
-                node.attr.pop(hint, None)
-            if node.op == "Placeholder" and "shape" not in node.attr:  # saving drops it; Grappler wants it
-                node.attr["shape"].shape.unknown_rank = True
+    for node in all_nodes(meta_graph.graph_def):
+        node.ClearField("device")
+        for hint in ("_lower_using_switch_merge", "_class"):
+            node.attr.pop(hint, None)
+        if node.op in CALL_OPS:  # Grappler drops a call's unused outputs, but not their shapes
+            node.attr.pop("_output_shapes", None)
+        if node.op == "Placeholder" and "shape" not in node.attr:  # saving drops it; Grappler wants it
+            node.attr["shape"].shape.unknown_rank = True
     meta_graph.collection_def["train_op"].node_list.value.extend(kept_ops)
     config = tf.compat.v1.ConfigProto()
     config.graph_options.rewrite_options.optimizers.append("function")
@@ -69,8 +69,29 @@ class FlatGraph:
         return postorder((self.tensor(name).op for name in outputs if name not in fed), predecessors)
 
     def effects(self, outputs: Iterable[str], fed: Collection[str]) -> list[Any]:
-        """The reached ops that matter beyond their outputs: they write state, or check something."""
-        return [op for op in self.reached_ops(outputs, fed) if any(map(has_effect, self.op_types(op)))]
+        """The reached ops that matter beyond their outputs: they write state, or check something.
+
+        A write does not matter if nothing that does reads the variable. Keras's recurrent layers advance the
+        seed of their dropout even when they drop nothing.
+        """
+        reached = self.reached_ops(outputs, fed)
+        effects = [op for op in reached if any(map(has_effect, self.op_types(op)))]
+        writes: dict[bytes, list[Any]] = {}
+        for op in effects:
+            if op.type in _ASSIGN_OPS and (variable := _variable_name(op.inputs[0])):
+                writes.setdefault(variable, []).append(op)
+        if not writes or _has_switch(reached):
+            return effects
+
+        def needs(op: Any) -> list[Any]:
+            if op.type == "VarHandleOp":
+                return writes.get(_variable_name(op.outputs[0]), [])
+            return [_origin(tensor).op for tensor in op.inputs if tensor.name not in fed]
+
+        all_writes = {op for group in writes.values() for op in group}
+        roots = [_origin(self.tensor(name)).op for name in outputs]
+        live = set(postorder(roots + [op for op in effects if op not in all_writes], needs))
+        return [op for op in effects if op in live]
 
     def has_state(self, outputs: Iterable[str], fed: Collection[str]) -> bool:
         """Whether a run can change what the next one gives."""
@@ -80,8 +101,7 @@ class FlatGraph:
     def sources(self, outputs: Collection[str], fed: Collection[str]) -> set[str]:
         """The fed tensors and placeholders whose values can change the outputs or the model's state."""
         reached = self.reached_ops(outputs, fed)
-        if any(op.type in ("Switch", "RefSwitch") for op in reached):
-            # TensorFlow 1's conditionals pass their choice along control edges.
+        if _has_switch(reached):
             tensors = [tensor for op in reached for tensor in (*op.inputs, *op.outputs)]
         else:
             roots = [self.tensor(name) for name in outputs]
@@ -116,6 +136,23 @@ def operands(tensor: Any) -> list[Any]:
     """The tensors that this one is computed from."""
     op = tensor.op
     return [op.inputs[tensor.value_index]] if op.type == "IdentityN" else list(op.inputs)
+
+
+def _has_switch(ops: Iterable[Any]) -> bool:
+    """TensorFlow 1's conditionals pass their choice along control edges, where no operand shows it."""
+    return any(op.type in ("Switch", "RefSwitch") for op in ops)
+
+
+def _origin(tensor: Any) -> Any:
+    while tensor.op.type in ("Identity", "IdentityN"):
+        (tensor,) = operands(tensor)
+    return tensor
+
+
+def _variable_name(handle: Any) -> bytes:
+    """Empty if the graph does not show which variable the handle is for."""
+    op = _origin(handle).op
+    return (op.get_attr("shared_name") or op.name.encode()) if op.type == "VarHandleOp" else b""
 
 
 def static_shape(tensor: Any) -> Shape:

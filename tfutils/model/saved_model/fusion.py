@@ -6,7 +6,7 @@ from typing import Any
 from tfutils.errors import ModelError, TFUtilsError, suggest
 from tfutils.model.description import ModelDescription, TensorInfo
 from tfutils.model.saved_model.flat_graph import has_effect, static_shape
-from tfutils.model.saved_model.reading import tf
+from tfutils.model.saved_model.reading import drop_compiler_hints, tf
 from tfutils.model.saved_model.shapes import fit, is_static, shape_text, with_batch_of_one
 from tfutils.specs import TensorSpec
 
@@ -50,6 +50,7 @@ def fuse(description: ModelDescription, featurizer: Any, template: Any) -> bytes
         stage, [tf.TensorSpec(s, _tf_dtype(spec)) for s, spec in zip(shapes, specs.values(), strict=True)]
     )
     added = traced.graph.as_graph_def()
+    drop_compiler_hints(added)
     _graft(
         description,
         added,

@@ -24,6 +24,16 @@ RANDOM_OPS = frozenset(
     {"Multinomial", "RandomUniform", "RandomUniformInt", "RandomStandardNormal", "TruncatedNormal"}
     | {"ParameterizedTruncatedNormal", "RandomGamma", "RandomPoisson", "RandomPoissonV2", "RandomShuffle"}
 )
+CALL_OPS = frozenset({"PartitionedCall", "StatefulPartitionedCall"})
+# The passes of Grappler that change no value. Others turn x / c into x * (1 / c), regroup sums and fuse ops.
+_EXACT_PASSES = ("pruning", "function", "loop", "dependency")
+_SESSION_CONFIG = tf.compat.v1.ConfigProto(
+    device_count={"GPU": 0},
+    allow_soft_placement=True,
+    graph_options={"rewrite_options": {"optimizers": _EXACT_PASSES}},
+)
+# Each keeps a function from being inlined, or hands it to XLA, which rewrites arithmetic as Grappler does.
+_COMPILER_HINTS = ("_XlaMustCompile", "_XlaCompile", "_noinline", "api_implements", "api_preferred_device")
 
 
 class SavedModel:
@@ -36,16 +46,15 @@ class SavedModel:
         graphs = self._loader.saved_model.meta_graphs
         self.tag_sets = [sorted(graph.meta_info_def.tags) for graph in graphs]
         self.tags = self._choose_tags(tags)
+        drop_compiler_hints(self.meta_graph.graph_def)
+        self._restore_keras_variables()
 
     @property
     def meta_graph(self) -> Any:
         return self._loader.saved_model.meta_graphs[self.tag_sets.index(self.tags)]
 
     def nodes(self) -> Iterator[Any]:
-        """Every NodeDef, those inside functions too."""
-        yield from self.meta_graph.graph_def.node
-        for function in sorted(self.meta_graph.graph_def.library.function, key=lambda f: f.signature.name):
-            yield from function.node_def
+        return all_nodes(self.meta_graph.graph_def)
 
     def seed_random_ops(self, seed: int | None) -> None:
         """Replaces the seeds that were saved, which would repeat the same draws in every process."""
@@ -56,8 +65,7 @@ class SavedModel:
 
     def start_session(self) -> Any:
         """A session with the variables restored, and the assets and tables ready."""
-        config = tf.compat.v1.ConfigProto(device_count={"GPU": 0}, allow_soft_placement=True)
-        session = tf.compat.v1.Session(graph=tf.Graph(), config=config)
+        session = tf.compat.v1.Session(graph=tf.Graph(), config=_SESSION_CONFIG)
         with self.failures_as_model_errors("it cannot be loaded"), session.graph.as_default():
             has_variables = any(node.op in ("VarHandleOp", "VariableV2") for node in self.nodes())
             index = self.folder / "variables" / "variables.index"
@@ -76,6 +84,17 @@ class SavedModel:
         except (tf.errors.OpError, OSError, ValueError, RuntimeError, KeyError, TypeError) as error:
             raise ModelError(f"{self.folder}: {what}: {tensorflow_message(error)}") from error
 
+    def _restore_keras_variables(self) -> None:
+        """Keras 3 has a copy of each variable restored, while its functions read the original."""
+        nodes = {node.name: node for node in self.meta_graph.graph_def.node}
+        restore = nodes.get(self.meta_graph.saver_def.restore_op_name.partition(":")[0])
+        if restore is None or restore.op not in CALL_OPS:
+            return
+        for position, name in enumerate(restore.input):
+            copying = nodes.get(f"{name}/Initializer/ReadVariableOp")
+            if copying is not None and copying.input[0] not in restore.input:
+                restore.input[position] = copying.input[0]
+
     def _choose_tags(self, tags: Tags) -> list[str]:
         if tags is None and len(self.tag_sets) == 1:
             return self.tag_sets[0]
@@ -87,6 +106,23 @@ class SavedModel:
                 f"{self.folder}: no graph has the tags {','.join(wanted)}. Its tag sets: {listing}"
             )
         return wanted
+
+
+def all_nodes(graph_def: Any) -> Iterator[Any]:
+    """Every NodeDef, those inside functions too."""
+    yield from graph_def.node
+    for function in sorted(graph_def.library.function, key=lambda f: f.signature.name):
+        yield from function.node_def
+
+
+def drop_compiler_hints(graph_def: Any) -> None:
+    for owner in (*all_nodes(graph_def), *graph_def.library.function):
+        for hint in _COMPILER_HINTS:
+            owner.attr.pop(hint, None)
+    for node in all_nodes(graph_def):
+        if node.op in CALL_OPS:  # a call that is not inlined is optimised by its own settings
+            node.attr.pop("config", None)
+            node.attr["config_proto"].s = _SESSION_CONFIG.SerializeToString(deterministic=True)
 
 
 def tensorflow_message(error: Exception) -> str:

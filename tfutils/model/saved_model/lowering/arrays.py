@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from tfutils.errors import UnsupportedModelError
 from tfutils.model.saved_model.lowering.registry import Op, known, known_list, lowers
 from tfutils.native import ops
 from tfutils.native.graph import Constant, Node
@@ -84,7 +85,7 @@ def tile(op: Op, x: Node, multiples: Node) -> Node:
 def slice_of(op: Op, x: Node, begin: Node, size: Node) -> Node:
     spans = list(zip(known_list(begin), known_list(size), x.shape, strict=True))
     if any(start < 0 or count < -1 or start + count > whole for start, count, whole in spans):
-        raise ValueError("the slice is out of bounds")
+        raise UnsupportedModelError("the slice is out of bounds")
     return ops.index(
         x, tuple(slice(start, None if count == -1 else start + count) for start, count, _ in spans)
     )
@@ -122,7 +123,7 @@ def pack(op: Op, *inputs: Node) -> Node:
 @lowers("Unpack")
 def unpack(op: Op, x: Node) -> list[Node]:
     if x.shape[op["axis"]] != op["num"]:
-        raise ValueError(f"there are not {op['num']} parts to unpack")
+        raise UnsupportedModelError(f"there are not {op['num']} parts to unpack")
     return [ops.along(x, op["axis"], position) for position in range(op["num"])]
 
 
@@ -179,7 +180,7 @@ def one_hot(op: Op, indices: Node, depth: Node, on: Node, off: Node) -> Node:
 
 def _pieces(x: Node, sizes: list[int], axis: int) -> list[Node]:
     if sum(sizes) != x.shape[axis]:
-        raise ValueError(f"the parts {sizes} do not make up {x.shape[axis]}")
+        raise UnsupportedModelError(f"the parts {sizes} do not make up {x.shape[axis]}")
     return [
         ops.along(x, axis, slice(end - size, end))
         for size, end in zip(sizes, itertools.accumulate(sizes), strict=True)

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from tfutils.errors import UnsupportedModelError
-from tfutils.model.saved_model.flat_graph import CALL_OPS
 from tfutils.model.saved_model.lowering.registry import Op, known, known_list, lowers
+from tfutils.model.saved_model.reading import CALL_OPS
 from tfutils.native import ops
 from tfutils.native.graph import Constant, Node
 
@@ -68,20 +68,23 @@ def list_from_tensor(op: Op, x: Node, item_shape: Node) -> Node:
 
 @lowers("TensorListGetItem")
 def list_get(op: Op, tensors: Node, position: Node, item_shape: Node) -> Node:
-    return _items(tensors)[_position(position)] or _zeros(op, known_list(item_shape))
+    return _items(tensors)[_position(tensors, position)] or _zeros(op, known_list(item_shape))
 
 
 @lowers("TensorListSetItem")
 def list_set(op: Op, tensors: Node, position: Node, item: Node) -> Node:
     items = _items(tensors)
-    items[_position(position)] = item
+    items[_position(tensors, position)] = item
     return _list(items)
 
 
 @lowers("TensorListStack")
 def list_stack(op: Op, tensors: Node, item_shape: Node) -> Node:
     items = _items(tensors)
-    shape = next((item.shape for item in items if item), None) or known_list(item_shape)
+    shapes = {item.shape for item in items if item}
+    if len(shapes) > 1 or not items:
+        raise UnsupportedModelError("its list is empty, or has items of different shapes")
+    shape = shapes.pop() if shapes else known_list(item_shape)
     return ops.concat([ops.expand_dims(item or _zeros(op, shape), 0) for item in items], 0)
 
 
@@ -108,11 +111,13 @@ def _items(tensors: Node) -> list[Node | None]:
     return list(tensors.items)
 
 
-def _position(node: Node) -> int:
-    if known(node) < 0:
-        raise IndexError("the position is negative")
+def _position(tensors: Node, node: Node) -> int:
+    if known(node) not in range(len(_items(tensors))):
+        raise UnsupportedModelError("the position is outside its list")
     return int(known(node))
 
 
 def _zeros(op: Op, shape: Sequence[int]) -> Node:
+    if -1 in shape:
+        raise UnsupportedModelError("it reads an item that was never set, of an open shape")
     return ops.broadcast_to(ops.as_node(0, op.output_dtype()), shape)

@@ -30,7 +30,7 @@ _FORMULAS: dict[str, Callable[..., Node]] = {
     "Equal": equal,
     "Erf": functions.erf,
     "Erfc": functions.erfc,
-    "Exp": functions.exp,
+    "Exp": functions.nearest_exp,
     "Expm1": functions.expm1,
     "Greater": lambda x, y: less(y, x),
     "GreaterEqual": lambda x, y: ops.less_equal(y, x),
@@ -39,8 +39,8 @@ _FORMULAS: dict[str, Callable[..., Node]] = {
     "IsNan": lambda x: not_equal(x, x),
     "Less": less,
     "LessEqual": ops.less_equal,
-    "Log": functions.log,
-    "Log1p": functions.log1p,
+    "Log": functions.nearest_log,
+    "Log1p": functions.nearest_log1p,
     "LogicalAnd": ops.both,
     "LogicalNot": ops.logical_not,
     "LogicalOr": ops.either,
@@ -110,12 +110,7 @@ def select_rows(op: Op, condition: Node, x: Node, y: Node) -> Node:
 
 @lowers("Div", "RealDiv")
 def div(op: Op, x: Node, y: Node) -> Node:
-    if x.dtype.kind != "f":
-        return divide(x, _divisor(op, y))
-    if not isinstance(y, Constant):
-        return divide(x, y)
-    with np.errstate(all="ignore"):  # TensorFlow's optimiser does this too, and it changes the last bit
-        return multiply(x, np.asarray(1 / y.value))
+    return divide(x, y if x.dtype.kind == "f" else _divisor(op, y))
 
 
 @lowers("FloorDiv")
@@ -135,7 +130,7 @@ def floor_mod(op: Op, x: Node, y: Node) -> Node:
 @lowers("Pow")
 def power(op: Op, x: Node, y: Node) -> Node:
     if isinstance(y, Constant) and not y.shape and known(y) in range(1, _LARGEST_MULTIPLIED_POWER + 1):
-        return reduce(multiply, [x] * int(known(y)))
+        return functions.nearest_power(x, int(known(y)))
     if x.dtype.kind != "f":
         raise UnsupportedModelError(
             f"integers are raised only to constant powers up to {_LARGEST_MULTIPLIED_POWER}"

@@ -7,12 +7,10 @@ from typing import Any
 import numpy as np
 
 from tfutils.model.saved_model.flat_graph import CHECK_OPS
-from tfutils.model.saved_model.reading import tf
-from tfutils.native.graph import Constant
+from tfutils.model.saved_model.reading import tensorflow_message, tf
+from tfutils.native.graph import Array, Constant, Node
 
 from tensorflow.python.eager.context import eager_mode  # isort: skip
-
-_OPAQUE_TYPES = (tf.variant, tf.resource)  # a variable stands for its value here, so it has no handle
 
 
 def constant(value: Any) -> Constant:
@@ -27,11 +25,30 @@ def can_fold(operation: Any) -> bool:
         and operation.type not in CHECK_OPS | {"Identity"}
         and not operation.op_def.is_stateful
         and not any("func" in attribute.type for attribute in operation.op_def.attr)
-        and not any(tensor.dtype in _OPAQUE_TYPES for tensor in (*operation.inputs, *operation.outputs))
+        and all(is_array(tensor) for tensor in (*operation.inputs, *operation.outputs))
     )
 
 
-def fold(operation: Any, inputs: Sequence[Any]) -> list[Constant]:
+def is_array(tensor: Any) -> bool:
+    """A variable stands for its value here, so it has no handle."""
+    return tensor.dtype not in (tf.variant, tf.resource) and not tensor.dtype.is_quantized
+
+
+def tensorflow_objection(operation: Any, inputs: Sequence[Node]) -> str | None:
+    """Why TensorFlow cannot run the op on tensors of these shapes; None if it can."""
+    if not can_fold(operation):
+        return None
+    for filler in (0, 1):  # the one suits an index, the other a divisor
+        values = [x.value if isinstance(x, Constant) else np.full(x.shape, filler, x.dtype) for x in inputs]
+        try:
+            fold(operation, values)
+            return None
+        except tf.errors.OpError as error:
+            objection = tensorflow_message(error)
+    return objection
+
+
+def fold(operation: Any, inputs: Sequence[Array]) -> list[Constant]:
     function = getattr(tf.raw_ops, operation.type)
     accepted = inspect.signature(function).parameters
     arguments = {
@@ -39,7 +56,7 @@ def fold(operation: Any, inputs: Sequence[Any]) -> list[Constant]:
     }
     with eager_mode(), tf.device("CPU:0"):
         pairs = zip(inputs, operation.inputs, strict=True)
-        tensors = iter([tf.constant(node.value, tensor.dtype.base_dtype) for node, tensor in pairs])
+        tensors = iter([tf.constant(value, tensor.dtype.base_dtype) for value, tensor in pairs])
         # The inputs come first, though Python renames some of them.
         for name, argument in zip(accepted, operation.op_def.input_arg, strict=False):
             if argument.number_attr:

@@ -54,7 +54,7 @@ def softmax(op: Op, logits: Node) -> Node:
 @lowers("TopKV2")
 def top_k(op: Op, x: Node, k: Node) -> list[Node]:
     count, length = known(k), x.shape[-1]
-    if not op["sorted"] or count > min(length, 33 if length <= 256 else 12):
+    if not op["sorted"] or not 0 < count <= min(length, 33 if length <= 256 else 12):
         # Each rank takes a pass over all the values, so beyond that TensorFlow's heap is faster.
         raise UnsupportedModelError("only the sorted top 12, or 33 of up to 256 values, are native")
     if x.dtype.kind == "f":  # TensorFlow's answer then depends on the innards of its sort
@@ -80,7 +80,7 @@ def batch_norm(op: Op, x: Node, scale: Node, offset: Node, centre: Node, varianc
     centred = ops.subtract(x, ops.expand_dims(centre, others))
     if op["is_training"]:
         variance = _mean(ops.multiply(centred, centred), list(others), keepdims=False)
-    factor = ops.divide(scale, ops.apply("sqrt", ops.add(variance, op["epsilon"])))
+    factor = ops.multiply(ops.divide(1, ops.apply("sqrt", ops.add(variance, op["epsilon"]))), scale)
     return ops.add(ops.multiply(centred, ops.expand_dims(factor, others)), ops.expand_dims(offset, others))
 
 

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from tfutils.errors import UnsupportedModelError
+from tfutils.model.saved_model.lowering.folding import is_array
 from tfutils.native import ops
 from tfutils.native.draws import Draws
 from tfutils.native.graph import Constant, Node
@@ -58,7 +59,9 @@ class Op:
         return str(self.operation.type)
 
     def output_dtype(self, port: int = 0) -> np.dtype[Any]:
-        scalar_type: type[np.generic] = self.operation.outputs[port].dtype.as_numpy_dtype
+        if not is_array(tensor := self.operation.outputs[port]):
+            raise UnsupportedModelError(f"it uses the type {tensor.dtype.name}")
+        scalar_type: type[np.generic] = tensor.dtype.as_numpy_dtype
         return np.dtype(scalar_type)
 
     def call(self, attribute: str, arguments: Sequence[Node]) -> list[Node]:

@@ -5,11 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from tfutils.errors import UnsupportedModelError
+from tfutils.errors import ModelError, UnsupportedModelError
 from tfutils.model.interface import Port, input_record
 from tfutils.model.saved_model.flat_graph import CHECK_OPS, has_effect, operands
 from tfutils.model.saved_model.lowering.control_flow import TensorList
-from tfutils.model.saved_model.lowering.folding import can_fold, constant, fold
+from tfutils.model.saved_model.lowering.folding import (
+    can_fold,
+    constant,
+    fold,
+    is_array,
+    tensorflow_objection,
+)
 from tfutils.model.saved_model.lowering.registry import LOWERINGS, Checks, Op
 from tfutils.model.saved_model.matching import MatchedModel
 from tfutils.model.saved_model.reading import tensorflow_message, tf
@@ -109,31 +115,46 @@ class _Walker:
         return [values[tensor.name] for tensor in outputs]
 
     def _lower(self, op: Op, inputs: list[Node]) -> Sequence[Node]:
-        operation = op.operation
+        place = f"{op.type} {op.operation.name}"
         try:
-            if op.type == "Const":
-                return [constant(tf.make_ndarray(op["value"]))]
-            if operation in self._variables:
-                return [self._variables[operation]]
-            if inputs and all(isinstance(node, Constant) for node in inputs) and can_fold(operation):
-                return fold(operation, inputs)
-            if op.type not in LOWERINGS:
-                raise UnsupportedModelError("there is no native form of this op")
-            results = LOWERINGS[op.type](op, *inputs)
-            for node in (results := [results] if isinstance(results, Node) else results):
-                if not isinstance(node, Constant | TensorList):
-                    for part in (node, *node.operands):
-                        ops.check_representable(part.dtype, part.shape)
-            return list(results)
-        except (UnsupportedModelError, ValueError, IndexError, TypeError, tf.errors.OpError) as error:
-            # The others mean that TensorFlow would fail too, and it should be the one to say how.
-            raise UnsupportedModelError(f"{op.type} {operation.name}: {tensorflow_message(error)}") from error
+            return self._results(op, inputs)
+        except (UnsupportedModelError, tf.errors.OpError) as error:
+            raise UnsupportedModelError(f"{place}: {tensorflow_message(error)}") from error
+        except (ArithmeticError, LookupError, TypeError, ValueError) as error:
+            # A branch that is never taken may hold an op that cannot run.
+            if objection := tensorflow_objection(op.operation, inputs):
+                raise UnsupportedModelError(f"{place}: {objection}") from error
+            raise ModelError(
+                f"{self._model.folder}: a bug in tfutils keeps it from compiling {place}: {error!r}. "
+                'Please report it; engine="tensorflow" does not compile'
+            ) from error
+
+    def _results(self, op: Op, inputs: list[Node]) -> Sequence[Node]:
+        if op.type == "Const":
+            if not is_array(op.operation.outputs[0]):
+                raise UnsupportedModelError(f"it uses the type {op['dtype'].name}")
+            return [constant(tf.make_ndarray(op["value"]))]
+        if op.operation in self._variables:
+            return [self._variables[op.operation]]
+        if inputs and all(isinstance(node, Constant) for node in inputs) and can_fold(op.operation):
+            return fold(op.operation, [node.value for node in inputs if isinstance(node, Constant)])
+        if op.type not in LOWERINGS:
+            raise UnsupportedModelError("there is no native form of this op")
+        results = LOWERINGS[op.type](op, *inputs)
+        for node in (results := [results] if isinstance(results, Node) else results):
+            if not isinstance(node, Constant | TensorList):
+                for part in (node, *node.operands):
+                    ops.check_representable(part.dtype, part.shape)
+        return list(results)
 
     def _call(self, name: str, arguments: Sequence[Node], is_skipped: Node | None) -> list[Node]:
         if name not in self._bodies:
             definition = next(each for each in self._library.function if each.signature.name == name)
             with self._flat.graph.as_default():
-                body = function_def_to_graph(definition)
+                try:
+                    body = function_def_to_graph(definition)
+                except ValueError as error:
+                    raise UnsupportedModelError(f"TensorFlow finds fault with {name}: {error}") from error
             effects = [op for op in body.get_operations() if any(map(has_effect, self._flat.op_types(op)))]
             self._bodies[name] = body, effects
         body, effects = self._bodies[name]

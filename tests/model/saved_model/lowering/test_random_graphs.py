@@ -1,11 +1,11 @@
-"""For a long run: `pytest tests/model/lowering/test_random_graphs.py --hypothesis-profile=long`."""
+"""For a long run, give pytest this file and `--hypothesis-profile=long`."""
 
 import shutil
 
 from differential import check_function
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
-from random_graphs import STEPS, graphs_as_written, input_columns, outputs_of
+from random_graphs import STEPS, input_columns, outputs_of
 
 SEEDS = st.integers(0, 2**16)
 
@@ -14,8 +14,7 @@ SEEDS = st.integers(0, 2**16)
 @given(SEEDS, st.lists(st.tuples(st.sampled_from(sorted(STEPS)), SEEDS), min_size=4, max_size=14))
 def test_the_engines_agree(tmp_path_factory, input_seed, steps):
     folder = tmp_path_factory.mktemp("graph")
-    with graphs_as_written():
-        check_function(
-            folder, lambda *inputs: outputs_of(steps, inputs), *input_columns(input_seed), tolerance=20
-        )
+    check_function(
+        folder, lambda *inputs: outputs_of(steps, inputs), *input_columns(input_seed), tolerance=20
+    )
     shutil.rmtree(folder)

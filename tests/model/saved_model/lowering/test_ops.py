@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from differential import check_function, one_by_one, ordinary, save_for, with_edges
+from differential import assert_close, check_function, one_by_one, ordinary, save_for, with_edges
 
 from tfutils import ModelEvaluator
 from tfutils.errors import EvaluationError, UnsupportedModelError
@@ -171,12 +171,17 @@ def test_reductions(tmp_path, dtype, shape):
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_softmax(tmp_path, dtype):
     masked = np.where(ordinary(bool, (3, 33)), -np.inf, ordinary(dtype, (3, 33)))
-    check_function(
-        tmp_path,
-        lambda x, y: [f(z) for f in (nn.softmax, nn.log_softmax) for z in (x, y)],
-        masked,
-        with_edges(dtype, (2, 3)),
-    )
+    check_function(tmp_path, lambda x: [nn.softmax(x), nn.log_softmax(x)], masked)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_softmax_of_edge_values(tmp_path, dtype):
+    # TensorFlow's own softmax of a NaN depends on the CPU, but its logarithm does not.
+    x = with_edges(dtype, (2, 3))
+    logarithms = check_function(tmp_path / "log", nn.log_softmax, x)["y000"]
+    columns = save_for(tmp_path / "plain", nn.softmax, x)
+    shares = ModelEvaluator(tmp_path / "plain", engine="native").evaluate_batch(columns)["y000"]
+    assert_close(shares, np.exp(logarithms))
 
 
 @pytest.mark.parametrize("dtype", ["float32", "int32"])
