@@ -5,7 +5,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Se
 from typing import Any, NamedTuple
 
 from tfutils.errors import DataError, SpecError
-from tfutils.pipeline.checks import check_known, checked_count, column_length
+from tfutils.pipeline.checks import check_known, checked_count, checked_switch, column_length
 from tfutils.pipeline.rows import Chunk, Rows, read_chunks
 from tfutils.pipeline.stacking import parse_padding, stack
 
@@ -41,6 +41,7 @@ def batch(
     (by default all), and what it returns takes their place. Without `map`, `columns` are the ones to keep.
     """
     workers, epochs = checked_count("workers", workers, _MAX_WORKERS), checked_count("epochs", epochs)
+    drop_remainder = checked_switch("drop_remainder", drop_remainder)
     if not callable(size):
         size = checked_count("size", size)
     if epochs > 1 and isinstance(rows, Iterator):

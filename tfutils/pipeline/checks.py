@@ -22,6 +22,12 @@ def checked_count(subject: str, value: object, most: int = sys.maxsize) -> int:
     return int(value)
 
 
+def checked_switch(subject: str, value: object) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise SpecError(f"{subject} is {value!r:.80}; allowed: true or false")
+    return bool(value)
+
+
 def column_length(column: Any) -> int | None:
     """How many rows it has; None if it is no column."""
     is_single = isinstance(column, str | bytes | Mapping | Set) or getattr(column, "shape", None) == ()

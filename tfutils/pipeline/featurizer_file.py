@@ -12,7 +12,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from tfutils.errors import SpecError, suggest
+from tfutils.errors import SpecError, checked_path, suggest
 from tfutils.logging.io.files import OutputFile, naming_failures
 from tfutils.pipeline.json_fields import checked_fields, inside, parsed_list
 from tfutils.pipeline.quantiles import Quantiles
@@ -26,6 +26,7 @@ _MAX_BOUNDARIES = 2_000_000  # a short file can name a long .buckets file any nu
 
 def load_featurizer(path: str | os.PathLike[str]) -> StepFeaturizer:
     """The featurizer in a JSON file. The paths of `.buckets` files start from that file's folder."""
+    path = checked_path(path)
     content, parser = read_json(path), _Parser(Path(path).parent)
     with inside(str(path)):
         features = parsed_list(checked_fields(content, ["features"]), "features", "feature", parser.feature)
@@ -38,9 +39,10 @@ def save_featurizer(path: str | os.PathLike[str], featurizer: StepFeaturizer) ->
     """Writes a file that stands alone: the boundaries of `Quantiles` go in it too."""
     if not isinstance(featurizer, StepFeaturizer) or featurizer.cache_key() is None:
         raise SpecError(f"JSON holds features and their steps, not the code of {type(featurizer).__name__}")
+    path = checked_path(path)
     lines = ",\n".join(f"  {json.dumps(_feature_fields(feature))}" for feature in featurizer.features)
-    with naming_failures(os.fspath(path)):
-        output = OutputFile(os.fspath(path), atomic=True, gzip=False)
+    with naming_failures(path):
+        output = OutputFile(path, atomic=True, gzip=False)
         try:
             output.file.write(f'{{"features": [\n{lines}\n]}}\n'.encode())
             output.close()

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tfutils.errors import DataError
+from tfutils.errors import DataError, SpecError
 from tfutils.logging.stats import Moments, Summary
 from tfutils.pipeline.checks import checked_count
 from tfutils.pipeline.rows import Rows, read_chunks
@@ -38,6 +38,8 @@ def fit_boundaries(rows: Rows, name: str) -> NDArray[np.float64]:
 
 def _elements(rows: Rows, name: str, channels: int) -> Iterator[NDArray[Any]]:
     """The column's elements, flat, so that its rows may differ in length."""
+    if not isinstance(name, str):
+        raise SpecError(f"name is {name!r:.80}; allowed: the name of a column")
     for chunk in read_chunks(rows, lambda: _ROWS_AT_A_TIME, [name]):
         pieces, piece_rows = chunk.pieces[name], chunk.piece_rows.get(name, [1] * chunk.row_count)
         if np.ndarray not in map(type, pieces):  # single numbers

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from tfutils.errors import SpecError
 from tfutils.pipeline.arrays import Namespace
+from tfutils.pipeline.checks import checked_switch
 from tfutils.pipeline.rows import Rows
 from tfutils.pipeline.steps import DOUBLE, FLOAT, Step, finite_numbers
 
@@ -34,10 +35,8 @@ class Quantiles(Step):
     def __init__(
         self, boundaries: ArrayLike, *, sqrt: bool = True, z_score: bool = True, log: bool = False
     ) -> None:
-        options = {"sqrt": sqrt, "z_score": z_score, "log": log}
-        for key, value in options.items():
-            if not isinstance(value, bool):
-                raise SpecError(f'"{key}" is {value!r:.80}; allowed: true or false')
+        switches = {"sqrt": sqrt, "z_score": z_score, "log": log}
+        options = {key: checked_switch(f'"{key}"', value) for key, value in switches.items()}
         self.__dict__.update(options, boundaries=finite_numbers("boundaries", boundaries, FLOAT))
         if len(falls := np.flatnonzero(self._edges[1:] < self._edges[:-1])):
             before, after = self.boundaries[falls[0] : falls[0] + 2]
@@ -48,6 +47,8 @@ class Quantiles(Step):
     @classmethod
     def load(cls, path: str | os.PathLike[str], **options: bool) -> "Quantiles":
         """From a `.buckets` file: one boundary a line."""
+        if not isinstance(path, str | os.PathLike):
+            raise SpecError(f"expected a path, not {path!r:.80}")
         try:
             return cls(_read_lines_of_numbers(Path(path)), **options)
         except SpecError as error:

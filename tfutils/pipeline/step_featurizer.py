@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tfutils.errors import DataError, SpecError
+from tfutils.errors import DataError, SpecError, checked_iterable
 from tfutils.jit.cache import cache_key
 from tfutils.pipeline.arrays import namespace_of
 from tfutils.pipeline.checks import check_known
@@ -43,7 +43,7 @@ class Feature:
             raise SpecError(f'"shape" has {len(spec.shape)} sizes; the limit is {MAX_RANK - 1}')
         if output is not None and not (isinstance(output, str) and output):
             raise SpecError(f'"output" is {output!r:.80}; allowed: the name of a model input')
-        steps = tuple(steps)
+        steps = tuple(checked_iterable(steps, "steps"))
         result = TensorSpec(output or spec.name, spec.dtype, spec.shape)
         for index, step in enumerate(steps):
             if type(step) not in STEP_TYPES.values():
@@ -61,7 +61,7 @@ class StepFeaturizer(Featurizer):
     """Features with the same output are joined along their last axis, in the order given."""
 
     def __init__(self, features: Iterable[Feature]) -> None:
-        self._features = tuple(features)
+        self._features = tuple(checked_iterable(features, "features"))
         if not self._features or not all(isinstance(feature, Feature) for feature in self._features):
             raise SpecError(f"the features are {self._features!r:.80}; allowed: one Feature or more")
         self._specs: dict[str, TensorSpec] = {}
@@ -94,6 +94,8 @@ class StepFeaturizer(Featurizer):
 
     def process_batch(self, batch: Any) -> dict[str, Any]:
         """Takes NumPy arrays or TensorFlow tensors. Columns without a feature pass through."""
+        if not hasattr(batch, "keys"):
+            raise DataError(f"expected a mapping of columns, as process_input gives, not {batch!r:.80}")
         check_known(self._specs, batch)
         columns = {name: batch[name] for name in batch if name not in self._specs}
         for output, features in self._sources.items():

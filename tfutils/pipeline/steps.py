@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from tfutils.errors import DataError, SpecError
 from tfutils.pipeline.arrays import Namespace, namespace_of
+from tfutils.pipeline.checks import checked_switch
 from tfutils.pipeline.rows import Rows
 from tfutils.specs import TensorSpec, checked_elements, element_type, type_name
 from tfutils.specs.inference import refuse_masked
@@ -27,7 +28,7 @@ class Step(ABC):
 
     def __call__(self, tensor: Any, *, batched: bool = False) -> Any:
         """With `batched`, the first axis counts rows, and the step applies to each row."""
-        xp = namespace_of(tensor)
+        xp, batched = namespace_of(tensor), checked_switch("batched", batched)
         try:
             refuse_masked(tensor)
             tensor = xp.asarray(tensor)
