@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from tfutils.errors import SpecError
+from tfutils.errors import SpecError, checked_iterable
 from tfutils.model.folder import ModelFiles, load_files
 from tfutils.specs import LoggedFeatureSpec, TensorSpec
 
@@ -68,6 +68,5 @@ def _checked_featurizer(featurizer: object) -> "Featurizer | None":
 def _checked_specs(specs: Specs | None, argument: str) -> tuple[LoggedFeatureSpec, ...] | None:
     if specs is None:
         return None
-    if isinstance(specs, str) or not isinstance(specs, Iterable):
-        raise SpecError(f"{argument} is a list of specs (load_specs reads a file of them), not {specs!r:.80}")
-    return tuple(map(LoggedFeatureSpec.of, specs))
+    items = checked_iterable(specs, f"specs as {argument} (load_specs reads a file of them)")
+    return tuple(map(LoggedFeatureSpec.of, items))

@@ -143,9 +143,7 @@ class TensorFlowEngine:
             self._validity.fail(str(error))
 
     def _shaped(self, port: Port, result: Any) -> NDArray[Any]:
-        array = np.array(
-            result, port.dtype
-        )  # a copy, since TensorFlow may hand back the buffer that it was fed
+        array = np.array(result, port.dtype)  # a copy: TensorFlow may hand back the buffer that it was fed
         return array if array.shape == port.shape else array.reshape(self._shape(port, array.shape))
 
     def _shape(self, port: Port, actual: tuple[int, ...]) -> tuple[int, ...]:

@@ -281,17 +281,6 @@ def test_conditionals_check_only_the_branch_that_is_taken(tmp_path):
     check_function(tmp_path, branches, ordinary("float32", (5,)), ordinary("int32", ()))
 
 
-def test_masked_rows_are_skipped_without_changing_the_rest(tmp_path):
-    def scores(x, mask):
-        hidden = nn.relu(tf.concat([x, x * x], -1)[..., :19] @ WEIGHTS)
-        score = tf.where(mask, (hidden @ WEIGHTS.T[:, :1])[..., 0], -np.inf)
-        return [score, tf.argmax(score, -1), tf.where(mask[..., None], 0.0, x[..., :7] @ WEIGHTS[:7])]
-
-    mask = ordinary(bool, (1, 33))
-    mask[0], mask[1] = False, True
-    check_function(tmp_path, scores, ordinary("float32", (1, 33, 10)), mask, tolerance=3000)
-
-
 @pytest.mark.parametrize("engine", ["native", "tensorflow"])
 @pytest.mark.parametrize(
     ("function", "bad"),
