@@ -17,6 +17,16 @@ def test_columns_and_records_are_two_views_of_one_thing():
     assert_same([twin, pickle.loads(pickle.dumps(twin))], [episode, episode])
 
 
+def test_reading_the_columns_changes_nothing():
+    records = counting(2).to_records()
+    episode = Episode.from_records(records)
+    assert type(episode.columns) is dict and dict(episode.items()).keys() == {"a", "b"}
+    assert episode.to_records() is records
+    twin = pickle.loads(pickle.dumps(episode))
+    twin.columns["a"][0] = 9
+    assert twin.to_records()["a"].tolist() == [[9], [1]]
+
+
 def test_a_changed_column_shows_in_the_records():
     episode = Episode.from_records(counting(2).to_records())
     episode.columns["a"] = np.array([5, 6])

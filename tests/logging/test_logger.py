@@ -258,7 +258,7 @@ def test_every_way_of_logging_copies_and_keeps_the_order(ways):
 @pytest.mark.parametrize("layout", LAYOUTS[:2])
 def test_a_reused_record_is_copied_each_time(layout):
     log, reused = Logger([DEPTH]), np.zeros(1, layout)
-    for step in range(60_000):  # more than is kept unsplit
+    for step in range(60_000):  # more than is kept before repacking
         reused["depth"] = step
         log.log_event(reused[0] if step % 3 else reused.reshape(()))
     assert log.episode()["depth"][:, 1].tolist() == list(range(60_000))
@@ -337,3 +337,17 @@ def test_it_prints_to_wrapped_files(opener, mode):
         log.print(file)
         file.seek(0)
         assert file.read() == (log.to_text().encode() if "b" in mode else log.to_text())
+
+
+def test_features_may_be_logged_one_after_the_other():
+    log = Logger([DEPTH, WEIGHT])
+    log.log_event(np.ones((), LAYOUTS[1]))
+    for step in range(2, 5):
+        log.log_tensor_value("weight", step)
+    with pytest.raises(DataError, match=r"'weight' has 4 event\(s\), but 'depth' has 1"):
+        log.episode()
+    for step in range(2, 5):
+        log.log_tensor_value("depth", [step, step])
+    log.log_event(np.full((), 5, LAYOUTS[1]))
+    steps = np.arange(1, 6).reshape(-1, 1)
+    assert_same([log.episode()], [Episode({"depth": steps * [1, 1], "weight": np.float32(steps)})])

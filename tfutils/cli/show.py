@@ -9,7 +9,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from tfutils.cli.viewing import add_log_arguments, printable, selected_episodes, table
+from tfutils.cli.viewing import SelectedEpisodes, add_log_arguments, printable, table
 from tfutils.logging import Episode
 
 _EVERYTHING = range(sys.maxsize)
@@ -31,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     wanted, count = arguments.episodes or range(5), 0
-    for count, episode in enumerate(selected_episodes(arguments.log, arguments), 1):
+    for count, episode in enumerate(SelectedEpisodes(arguments.log, arguments), 1):
         if count > wanted.stop:
             if not arguments.episodes:
                 print("More episodes follow; --episodes : shows all.")

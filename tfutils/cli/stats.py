@@ -4,7 +4,7 @@ import argparse
 import json
 import sys
 
-from tfutils.cli.viewing import add_log_arguments, printable, selected_episodes, table
+from tfutils.cli.viewing import SelectedEpisodes, add_log_arguments, printable, table
 from tfutils.logging import stats_report as report
 from tfutils.logging.stats import summarize
 
@@ -18,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    log = summarize(selected_episodes(arguments.logs, arguments))
+    log = summarize(SelectedEpisodes(arguments.logs, arguments))
     if arguments.vocab:
         for name in report.write_vocabulary(arguments.vocab, log):
             print(

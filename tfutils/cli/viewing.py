@@ -1,16 +1,21 @@
-"""What `show` and `stats` share: how logs are read, and how tables are printed."""
+"""What `convert`, `show` and `stats` share: how logs are read, and how tables are printed."""
 
 import argparse
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
-from tfutils.logging import FORMATS, Episode, read_log
+from tfutils.errors import LogFormatError, UnknownNameError
+from tfutils.logging import FORMATS, Episode
+from tfutils.logging.reading import log_files, read_files, specs_by_name
 
 
 def add_log_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--specs", metavar="FILE", help="types and shapes, for logs that hold none")
     parser.add_argument(
-        "--select", metavar="NAMES", help="only these features, comma-separated, and the reward"
+        "--select",
+        type=lambda text: [name.strip() for name in text.split(",")],
+        metavar="NAMES",
+        help="only these features, comma-separated, and the reward",
     )
     parser.add_argument(
         "--input-format", metavar="FORMAT", help=f"by default told from the content: {', '.join(FORMATS)}"
@@ -20,15 +25,32 @@ def add_log_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def selected_episodes(logs: str | list[str], arguments: argparse.Namespace) -> Iterator[Episode]:
-    def report(error: Exception) -> None:
-        print(f"tfutils {arguments.subcommand}: skipped: {error}", file=sys.stderr)
+class SelectedEpisodes:
+    """The episodes of some logs, as those options ask for them."""
 
-    episodes = read_log(logs, arguments.specs, arguments.input_format, salvage=arguments.salvage and report)
-    if arguments.select is None:
-        return episodes
-    names = [name.strip() for name in arguments.select.split(",")]
-    return (episode.select(names) for episode in episodes)
+    def __init__(
+        self,
+        logs: str | list[str],
+        arguments: argparse.Namespace,
+        progress: Callable[[int], object] | None = None,
+    ) -> None:
+        self.skipped = 0  # damaged parts
+        self._arguments = arguments
+        on_damage = self._report if arguments.salvage else None
+        specs = specs_by_name(arguments.specs)
+        self._read = read_files(log_files(logs), specs, arguments.input_format, on_damage, progress)
+
+    def _report(self, error: LogFormatError) -> None:
+        self.skipped += 1
+        print(f"tfutils {self._arguments.subcommand}: skipped: {error}", file=sys.stderr)
+
+    def __iter__(self) -> Iterator[Episode]:
+        names = self._arguments.select
+        for file, episode in self._read:
+            try:
+                yield episode if names is None else episode.select(names)
+            except UnknownNameError as error:
+                raise LogFormatError(f"{file}: --select: {error}") from None
 
 
 def printable(text: str) -> str:

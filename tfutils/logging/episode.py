@@ -1,21 +1,21 @@
 """An episode: the events of one context, as columns."""
 
 from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, ValuesView
-from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from functools import lru_cache, partial
+from operator import is_
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from tfutils.errors import DataError, SpecError, UnknownNameError, suggest
+from tfutils.logging.foreign import Foreign
 from tfutils.specs import ELEMENT_TYPES, TensorSpec, checked_elements
 from tfutils.specs.inference import copied_array
 
-if TYPE_CHECKING:
-    from tfutils.logging.formats.sequence_example.codec.foreign import Foreign
-
 REWARD = "reward"
 
+_KEYWORDS = ("rewards", "context", "reward_name", "ports", "advice_spec", "foreign")
 _COLUMN_TYPES = frozenset(dtype for dtype in ELEMENT_TYPES.values() if dtype.kind != "O")
 
 
@@ -27,43 +27,18 @@ class Episode:
     asked for, and the parts of somebody else's SequenceExample that are not columns.
     """
 
-    __slots__ = (
-        "_columns",
-        "_length",
-        "_records",
-        "advice_spec",
-        "context",
-        "foreign",
-        "ports",
-        "reward_name",
-        "rewards",
-    )
+    __slots__ = ("_columns", "_length", "_records", "_views", *_KEYWORDS)
 
     def __init__(
         self,
-        columns: Mapping[str, ArrayLike],
+        columns: Mapping[str, ArrayLike] | NDArray[np.void],
         rewards: ArrayLike | None = None,
         context: str | None = None,
         *,
         reward_name: str = REWARD,
         ports: Mapping[str, int] | None = None,
         advice_spec: TensorSpec | None = None,
-        foreign: "Foreign | None" = None,
-    ) -> None:
-        self._records: NDArray[np.void] | None = None
-        self._columns = {name: _as_column(values, name) for name, values in columns.items()}
-        self._describe(rewards, context, reward_name, ports, advice_spec, foreign)
-        self._length = len(next(iter(self._columns.values()), () if self.rewards is None else self.rewards))
-        self.check()
-
-    def _describe(
-        self,
-        rewards: ArrayLike | None,
-        context: str | None,
-        reward_name: str = REWARD,
-        ports: Mapping[str, int] | None = None,
-        advice_spec: TensorSpec | None = None,
-        foreign: "Foreign | None" = None,
+        foreign: Foreign | None = None,
     ) -> None:
         self.rewards = None if rewards is None else _as_column(rewards, reward_name)
         self.context = context or ""
@@ -71,41 +46,49 @@ class Episode:
         self.ports = ports or {}
         self.advice_spec = advice_spec
         self.foreign = foreign
+        self._records: NDArray[np.void] | None = None
+        self._columns: dict[str, NDArray[Any]] | None = None
+        if type(columns) is np.ndarray and _is_packed(columns.dtype) and columns.ndim == 1:
+            self._records, self._length = columns, len(columns)
+        else:
+            self._columns = {name: _as_column(columns[name], name) for name in _names(columns)}
+            self._length = len(
+                next(iter(self._columns.values()), () if self.rewards is None else self.rewards)
+            )
+        self.check()
 
     @classmethod
-    def from_records(
-        cls,
-        records: NDArray[np.void],
-        rewards: ArrayLike | None = None,
-        context: str | None = None,
-        **keywords: Any,
-    ) -> "Episode":
-        """From a structured array with one record an event. This takes no time per feature."""
-        if not isinstance(records, np.ndarray) or records.ndim != 1 or not _is_record(records.dtype):
+    def from_records(cls, records: NDArray[np.void], *rest: Any, **keywords: Any) -> "Episode":
+        """From a structured array with one record an event. Packed records take no time per feature."""
+        if not isinstance(records, np.ndarray) or records.ndim != 1 or records.dtype.names is None:
             raise DataError(f"expected a structured array with one record an event, not {records!r:.80}")
-        if type(records) is not np.ndarray:  # it may have a mask
-            for name in records.dtype.names or ():
-                _as_column(records[name], name)
-        self = cls.__new__(cls)
-        self._records, self._columns, self._length = records, {}, len(records)
-        self._describe(rewards, context, **keywords)
-        self.check()
-        return self
+        return cls(records, *rest, **keywords)
 
     @property
     def columns(self) -> dict[str, NDArray[Any]]:
-        if (records := self._records) is not None:
-            # The caller may change the dict, so from now on it is the only truth.
-            self._columns = {name: records[name] for name in records.dtype.names or ()}
-            self._records = None
+        if self._columns is None:
+            records: Any = self._records
+            self._views = [records[name] for name in records.dtype.names]
+            self._columns = dict(zip(records.dtype.names, self._views, strict=True))
         return self._columns
 
     @property
+    def _data(self) -> NDArray[np.void] | dict[str, NDArray[Any]]:
+        """The records, which writers take whole, for as long as the columns are their fields."""
+        records, columns = self._records, self._columns
+        if records is not None and (
+            columns is None
+            or (tuple(columns) == records.dtype.names and all(map(is_, columns.values(), self._views)))
+        ):
+            return records
+        return self.columns
+
+    @property
     def record_dtype(self) -> np.dtype[np.void]:
-        """The dtype of `to_records()`."""
-        if self._records is not None:
-            return self._records.dtype
-        return _packed(tuple([(name, item.dtype, item.shape[1:]) for name, item in self._columns.items()]))
+        """The dtype of `to_records()`: the columns in order, with no gaps, in the machine's byte order."""
+        if isinstance(data := self._data, np.ndarray):
+            return data.dtype
+        return _packed(tuple([(name, item.dtype, item.shape[1:]) for name, item in data.items()]))
 
     @property
     def specs(self) -> tuple[TensorSpec, ...]:
@@ -120,20 +103,17 @@ class Episode:
 
     def to_records(self) -> NDArray[np.void]:
         """The columns as one contiguous structured array, which may share memory with them."""
-        if self._records is not None:
-            return np.ascontiguousarray(self._records)
+        if isinstance(data := self._data, np.ndarray):
+            return np.ascontiguousarray(data)
         records = np.empty(self._length, self.record_dtype)
-        for name, column in self._columns.items():
+        for name, column in data.items():
             records[name] = column
         return records
 
     def replace(self, **changes: Any) -> "Episode":
         """A copy with other `columns`, `rewards`, `context` or any keyword of the constructor."""
-        kept = ("rewards", "context", "reward_name", "ports", "advice_spec", "foreign")
-        arguments = {name: getattr(self, name) for name in kept} | changes
-        if "columns" not in changes and self._records is not None:
-            return Episode.from_records(self._records, **arguments)
-        return Episode(arguments.pop("columns", self._columns), **arguments)
+        arguments = {name: getattr(self, name) for name in _KEYWORDS} | changes
+        return Episode(arguments.pop("columns", self._data), **arguments)
 
     def select(self, names: Iterable[str]) -> "Episode":
         """Only these features, in this order. The rewards stay."""
@@ -150,17 +130,16 @@ class Episode:
         """Raises unless every column, and the rewards, have one entry an event."""
         if not isinstance(self.context, str):
             raise DataError(f"a context is a string, not {self.context!r:.80}")
-        for name, column in self._columns.items():
+        for name, column in (self._columns or {}).items():
             if len(column) != self._length:
-                first = next(iter(self._columns))
-                raise DataError(f"{name!r} has {len(column)} events, but {first!r} has {self._length}")
+                raise DataError(
+                    f"{name!r} has {len(column)} events, but {next(iter(self))!r} has {self._length}"
+                )
         if self.rewards is not None and len(self.rewards) != self._length:
             raise DataError(f"there are {len(self.rewards)} rewards for {self._length} events")
 
     def keys(self) -> KeysView[str]:
-        if self._records is not None:
-            return dict.fromkeys(self._records.dtype.names or ()).keys()
-        return self._columns.keys()
+        return (self._columns or dict.fromkeys(_names(self._data))).keys()
 
     def values(self) -> ValuesView[NDArray[Any]]:
         return self.columns.values()
@@ -175,11 +154,11 @@ class Episode:
         return iter(self.keys())
 
     def __contains__(self, name: object) -> bool:
-        return name in (self._columns if self._records is None else self._records.dtype.fields or ())
+        return name in (self._columns or self.record_dtype.fields or ())
 
     def __getitem__(self, name: str) -> NDArray[Any]:
         if name in self:
-            return self._columns[name] if self._records is None else self._records[name]
+            return (self._columns or self._data)[name]
         if self.foreign and name in self.foreign.names:
             hint = "It does not have one equally long value an event; see episode.foreign"
         elif self.rewards is not None and name == self.reward_name:
@@ -188,9 +167,20 @@ class Episode:
             hint = suggest(name, self.keys())
         raise UnknownNameError(f"the episode has no column {name!r}. {hint}")
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return partial(Episode, **{name: getattr(self, name) for name in _KEYWORDS}), (self._data,)
+
     def __repr__(self) -> str:
         rewards = "" if self.rewards is None else ", with rewards"
         return f"<Episode {self.context!r}: {self._length} events of {len(self.keys())} features{rewards}>"
+
+
+def _names(columns: Any) -> Iterable[str]:
+    if isinstance(columns, np.ndarray) and columns.dtype.names is not None:
+        return list(columns.dtype.names)
+    if not hasattr(columns, "keys"):
+        raise DataError(f"expected a mapping of names to columns, not {columns!r:.80}")
+    return list(columns.keys())
 
 
 def _as_column(values: Any, name: str) -> NDArray[Any]:
@@ -233,5 +223,7 @@ def _packed(fields: tuple[tuple[str, np.dtype[Any], tuple[int, ...]], ...]) -> n
 
 
 @lru_cache(maxsize=256)
-def _is_record(dtype: np.dtype[Any]) -> bool:
-    return dtype.names is not None and len(_specs(dtype, ())) == len(dtype.names)
+def _is_packed(dtype: np.dtype[Any]) -> bool:
+    """Whether writers can take these records as they are. Any other layout is kept as columns."""
+    fields = tuple((name, dtype[name].base, dtype[name].shape) for name in dtype.names or ())
+    return all(base in ELEMENT_TYPES.values() for _, base, _ in fields) and dtype == _packed(fields)

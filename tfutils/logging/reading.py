@@ -50,19 +50,21 @@ def read_log(
     if not (progress is None or callable(progress)):
         raise SpecError(f"progress is a function, not {progress!r:.80}")
     on_damage = salvage if callable(salvage) else _warn if salvage else None
-    chosen = None if format is None else format_named(format)
-    by_name = specs_by_name(specs)
-    return (episode for _, episode in read_files(log_files(path), by_name, chosen, on_damage, progress))
+    if format is not None:
+        format_named(format)  # a wrong name is an error at once
+    named = read_files(log_files(path), specs_by_name(specs), format, on_damage, progress)
+    return (episode for _, episode in named)
 
 
 def read_files(
     files: list[str],
     specs: dict[str, TensorSpec],
-    chosen: Format | None = None,
+    format_name: str | None = None,
     on_damage: OnDamage | None = None,
     progress: Callable[[int], object] | None = None,
 ) -> Iterator[tuple[str, Episode]]:
     """Each episode after its file's name. A feature whose type is guessed gets one for all the files."""
+    chosen = None if format_name is None else format_named(format_name)
 
     def survey() -> Iterator[tuple[str, bool, Episode]]:
         for file in files:

@@ -11,8 +11,8 @@ from tfutils.logging.episode import Episode
 from tfutils.logging.formats import GZIP_SUFFIX, REGISTRY, format_named, format_of_path
 from tfutils.logging.formats.interface import FormatWriter
 from tfutils.logging.io.files import OutputFile, named_failure, naming_failures, standard_output
-from tfutils.logging.logger import Logger
 from tfutils.logging.reading import log_files
+from tfutils.logging.recording.logger import Logger
 
 _STANDARD_OUTPUT = 1
 _EPISODE_FILE = re.compile(r"episode-([0-9]{6,})(\..+)")

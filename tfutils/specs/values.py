@@ -22,7 +22,7 @@ def checked_value(value: object, spec: TensorSpec, name: str | None = None) -> N
     array = checked_elements(value, spec.dtype, name or spec.name)
     if array.shape == spec.shape:
         return array
-    if not _fits(array.shape, spec.shape):
+    if not fits_shape(array.shape, spec.shape):
         raise _wrong_shape(array.shape, spec, repr(name or spec.name))
     return array.reshape(spec.shape)
 
@@ -34,7 +34,7 @@ def checked_column(values: object, spec: TensorSpec, name: str | None = None) ->
         raise DataError(f"{name or spec.name!r} needs one value per event, not a single number")
     if shape[1:] == spec.shape:
         return array
-    if shape[0] and not _fits(shape[1:], spec.shape):
+    if shape[0] and not fits_shape(shape[1:], spec.shape):
         raise _wrong_shape(shape[1:], spec, f"each event of {name or spec.name!r}")
     return array.reshape(len(array), *spec.shape)
 
@@ -66,7 +66,7 @@ def checked_elements(value: object, dtype: np.dtype[Any], name: str) -> NDArray[
 
 
 @lru_cache(4096)
-def _fits(given: tuple[int, ...], wanted: tuple[int, ...]) -> bool:
+def fits_shape(given: tuple[int, ...], wanted: tuple[int, ...]) -> bool:
     return same_but_for_ones(given, wanted) or same_but_for_ones(given, (math.prod(wanted),))
 
 

@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from tfutils.errors import DataError, LogFormatError, SpecError
 from tfutils.logging.episode import REWARD, Episode
+from tfutils.logging.foreign import Foreign
 from tfutils.logging.formats.sequence_example.codec import survey
 from tfutils.logging.formats.sequence_example.codec.entries import Entries, as_text
 from tfutils.logging.formats.sequence_example.codec.filling import fill
-from tfutils.logging.formats.sequence_example.codec.foreign import Foreign
 from tfutils.logging.formats.sequence_example.codec.notes import DOUBLES_PREFIX
 from tfutils.logging.formats.sequence_example.codec.plan import Plan
 from tfutils.specs import TensorSpec, checked_elements

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfutils.errors import UnknownNameError, suggest
+from tfutils.logging.recording.packing import Field, raw_layout
 from tfutils.specs import LoggedFeatureSpec
 
 
@@ -35,24 +36,26 @@ class Evaluator(Protocol):
 class Binding:
     """An evaluation's bytes are the model's input record, then the outputs that are logged."""
 
-    def __init__(self, wanted: Sequence[LoggedFeatureSpec], model: Evaluator) -> None:
+    def __init__(
+        self, wanted: Sequence[LoggedFeatureSpec], fields: Sequence[Field], model: Evaluator
+    ) -> None:
         self.model = model
         self.inputs: dict[str, str] = {}
         self.outputs: dict[str, int] = {}
         record: Any = model.inputs.record.dtype
-        self.fields: dict[str, tuple[np.dtype[Any], int]] = {}
-        self.size: int = record.itemsize
+        places, size = {}, record.itemsize
         tensors = [*model.output_specs, *model.input_specs]
         for logged in wanted:
             index = _find(logged, tensors)
             found = tensors[index]
             if index < len(model.output_specs):
                 self.outputs[logged.name] = index
-                self.fields[logged.name] = (np.dtype((found.spec.dtype, found.spec.shape)), self.size)
-                self.size += found.spec.byte_size
+                places[logged.name] = (np.dtype((found.spec.dtype, found.spec.shape)), size)
+                size += found.spec.byte_size
             else:
                 self.inputs[logged.name] = found.name
-                self.fields[logged.name] = record.fields[found.name]
+                places[logged.name] = record.fields[found.name]
+        self.layout = raw_layout(fields, places, size)
 
 
 def _find(logged: LoggedFeatureSpec, tensors: Sequence[LoggedFeatureSpec]) -> int:

@@ -1,7 +1,7 @@
 """The bytes that a Logger keeps: of a value, of a mapping, and of a record in another layout."""
 
 import struct
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import chain
 from operator import attrgetter, itemgetter
 from typing import Any
@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tfutils.specs import TensorSpec, checked_value, same_but_for_ones
+from tfutils.specs import TensorSpec, checked_value
+from tfutils.specs.values import fits_shape
 
 _STRING_INDEX = np.dtype(np.int64)
 # `struct` converts these as `checked_value` does, and refuses all that does not fit.
@@ -18,30 +19,25 @@ _LISTS = frozenset({list, tuple})
 _STRUCT_CODES = {"i": "bhiq", "u": "BHIQ", "f": "..fd"}
 
 
-class Column:
-    """One feature's values so far, as bytes. A string is kept as its position in a list."""
+class Field:
+    """Turns one feature's values into bytes and back. A string is kept as its position in a list."""
 
     def __init__(self, spec: TensorSpec) -> None:
         self.spec = spec
-        self.data = bytearray()
         self._strings: list[bytes] = []
-        self._stored_type = _STRING_INDEX if spec.dtype.hasobject else spec.dtype
-        self.field = np.dtype((self._stored_type, spec.shape))
+        self.dtype = np.dtype((_STRING_INDEX if spec.dtype.hasobject else spec.dtype, spec.shape))
         codes = _STRUCT_CODES.get(spec.dtype.kind)
         self.struct_format = codes and f"{spec.element_count}{codes[spec.element_byte_size.bit_length() - 1]}"
         self.pack = self._packer()
 
-    def __len__(self) -> int:
-        return len(self.data) // self.field.itemsize
-
     def __reduce__(self) -> tuple[Any, ...]:
-        return Column, (self.spec,), {"data": self.data, "_strings": self._strings}
+        return Field, (self.spec,), {"_strings": self._strings}
 
     def _packer(self) -> Callable[[Any], bytes]:
         """A function from a user's value to its bytes. Whatever is not plainly right gets the full check."""
         spec, dtype, shape = self.spec, self.spec.dtype, self.spec.shape
         if not self.struct_format:
-            return lambda value: self.bytes_of(checked_value(value, spec))
+            return lambda value: self.stored(checked_value(value, spec)).tobytes()
         pack_numbers = struct.Struct(f"={self.struct_format}").pack
         shapes = {shape, (spec.element_count,), *([()] if spec.element_count == 1 else [])}
         arrays = (np.ndarray, dtype.type)
@@ -63,33 +59,31 @@ class Column:
 
         return pack
 
-    def bytes_of(self, checked: NDArray[Any]) -> bytes:
+    def stored(self, checked: NDArray[Any]) -> NDArray[Any]:
         if not checked.dtype.hasobject:
-            return checked.tobytes()
+            return checked
         self._strings += checked.ravel().tolist()
-        return np.arange(len(self._strings) - checked.size, len(self._strings), dtype=_STRING_INDEX).tobytes()
+        return np.arange(len(self._strings) - checked.size, len(self._strings)).reshape(checked.shape)
 
-    def values(self) -> NDArray[Any]:
-        """A copy, as `[events, *shape]`."""
-        stored = np.frombuffer(self.data, self._stored_type).reshape(len(self), *self.spec.shape)
-        return np.array(self._strings, object)[stored] if self.spec.dtype.hasobject else stored.copy()
+    def restored(self, stored: NDArray[Any]) -> NDArray[Any]:
+        return np.array(self._strings, object)[stored] if self.spec.dtype.hasobject else stored
 
 
 class MappingPacker:
     """From a mapping to one event's bytes. Values that are all of one kind need no loop in Python."""
 
-    def __init__(self, columns: Sequence[Column]) -> None:
-        self._columns = columns
-        self._values_of = itemgetter(*(column.spec.name for column in columns))
-        self._is_numeric = all(column.struct_format for column in columns)
-        self._format = "=" + "".join(column.struct_format or "" for column in columns)
-        self._counts = [column.spec.element_count for column in columns]
-        self._forms = [(column.spec.dtype, column.spec.shape) for column in columns]
+    def __init__(self, fields: Sequence[Field]) -> None:
+        self._fields = fields
+        self._values_of = itemgetter(*(field.spec.name for field in fields))
+        self._is_numeric = all(field.struct_format for field in fields)
+        self._format = "=" + "".join(field.struct_format or "" for field in fields)
+        self._counts = [field.spec.element_count for field in fields]
+        self._forms = [(field.spec.dtype, field.spec.shape) for field in fields]
 
     def pack(self, features: Any) -> bytes:
         values = self._values_of(features)
-        if len(self._columns) == 1:
-            return self._columns[0].pack(values)
+        if len(self._fields) == 1:
+            return self._fields[0].pack(values)
         if self._is_numeric:
             kinds = set(map(type, values))
             try:
@@ -103,24 +97,20 @@ class MappingPacker:
                         return struct.pack(self._format, *flat)
             except (struct.error, OverflowError):
                 pass
-        return b"".join([column.pack(value) for column, value in zip(self._columns, values, strict=True)])
+        return b"".join([field.pack(value) for field, value in zip(self._fields, values, strict=True)])
 
 
-def raw_layout(
-    columns: Iterable[Column], fields: Mapping[str, tuple[np.dtype[Any], int]], size: int
-) -> np.dtype[np.void] | None:
-    """A dtype that shows the columns within records of `size` bytes, given each one's dtype and offset there.
+def raw_layout(fields: Iterable[Field], places: Any, size: int) -> np.dtype[np.void] | None:
+    """A dtype that shows the fields within records of `size` bytes, given each one's dtype and offset there.
 
-    None unless the bytes need no check: every field already has its column's type and shape.
+    None unless the bytes need no check: every field already has its type and shape.
     """
-    names, formats, offsets = [], [], []
-    for column in columns:
-        spec = column.spec
-        field, offset = fields[spec.name][:2]
-        fits = any(same_but_for_ones(field.shape, shape) for shape in (spec.shape, (spec.element_count,)))
-        if field.base != spec.dtype or field.hasobject or not fits:
+    layout = {}
+    for field in fields:
+        spec = field.spec
+        given, offset = places[spec.name][:2]
+        if given.base != spec.dtype or given.hasobject or not fits_shape(given.shape, spec.shape):
             return None
-        names.append(spec.name)
-        formats.append(column.field)
-        offsets.append(offset)
-    return np.dtype({"names": names, "formats": formats, "offsets": offsets, "itemsize": size})
+        layout[spec.name] = field.dtype, offset
+    formats, offsets = zip(*layout.values(), strict=True)
+    return np.dtype({"names": list(layout), "formats": formats, "offsets": offsets, "itemsize": size})
