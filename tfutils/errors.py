@@ -1,8 +1,9 @@
 """Every error that tfutils raises on purpose is a `TFUtilsError`."""
 
+import contextlib
 import difflib
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import TypeVar
 
 _Item = TypeVar("_Item")
@@ -75,7 +76,8 @@ def checked_path(path: object) -> str:
 
 
 def checked_iterable(items: Iterable[_Item], kind: str) -> Iterable[_Item]:
-    """Refuses also a string and a mapping, whose letters and keys are not the items that were meant."""
-    if not isinstance(items, Iterable) or isinstance(items, str | bytes | Mapping):
-        raise SpecError(f"expected a list of {kind}, not {items!r:.80}")
-    return items
+    """Refuses a string too, whose letters are not the items that were meant."""
+    if not isinstance(items, str | bytes):
+        with contextlib.suppress(TypeError):
+            return iter(items)
+    raise SpecError(f"expected a list of {kind}, not {items!r:.80}")

@@ -2,7 +2,8 @@ import pickle
 
 import numpy as np
 import pytest
-from log_samples import ADVICE, assert_same, counting, ten_types
+from hypothesis import given
+from log_samples import ADVICE, assert_same, counting, in_any_layout, ten_types
 
 from tfutils import Episode, TensorSpec
 from tfutils.errors import DataError
@@ -76,3 +77,9 @@ def test_large_integers_in_lists_are_never_rounded():
     for values in ([2**63 + 1, -1], [2**53 + 1, 0.5], [2**64, 1]):
         with pytest.raises(DataError, match=r"'hash': no one type holds .*exactly"):
             Episode({"hash": values})
+
+
+@given(in_any_layout(ten_types()))
+def test_records_of_any_layout_come_out_packed(records):
+    episode, packed = Episode.from_records(records), ten_types().to_records()
+    assert (episode.record_dtype, episode.to_records().tobytes()) == (packed.dtype, packed.tobytes())

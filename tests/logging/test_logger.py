@@ -7,9 +7,9 @@ import pytest
 from google.protobuf import text_format
 from hypothesis import given
 from hypothesis import strategies as st
-from log_samples import TEN_TYPES, assert_same, edge_values
+from log_samples import TEN_TYPES, assert_same, edge_values, in_any_layout, ten_types
 
-from tfutils import Episode, LoggedFeatureSpec, Logger, TensorSpec, read_log
+from tfutils import Episode, LoggedFeatureSpec, Logger, TensorSpec, read_log, write_log
 from tfutils.errors import DataError, LogFormatError, SpecError
 from tfutils.specs import checked_value
 
@@ -351,3 +351,63 @@ def test_features_may_be_logged_one_after_the_other():
     log.log_event(np.full((), 5, LAYOUTS[1]))
     steps = np.arange(1, 6).reshape(-1, 1)
     assert_same([log.episode()], [Episode({"depth": steps * [1, 1], "weight": np.float32(steps)})])
+
+
+@given(st.lists(st.tuples(st.integers(0, 3), in_any_layout(ten_types())), max_size=4), st.data())
+def test_records_of_any_layout(batches, data):
+    source = ten_types()
+    specs = data.draw(st.permutations(source.specs))[: data.draw(st.integers(1, 10))]
+    log = Logger(specs)
+    for way, records in batches:
+        if way == 0:
+            log.log_events(records)
+        elif way == 1:
+            log.log_events(Episode.from_records(records))
+        else:
+            for index in range(len(records)):
+                log.log_event(records[index] if way == 2 else records[index, ...])
+    expected = {spec.name: np.tile(source[spec.name], (len(batches), 1, 1)) for spec in specs}
+    assert_same([log.episode()], [Episode(expected)])
+
+
+@pytest.mark.parametrize(("name", "key"), [("reward", "reward"), ("gain", "gain"), ("gain", "reward")])
+def test_a_reward_among_the_features_is_logged(name, key):
+    log = Logger([WEIGHT], REWARD.renamed(name))
+    rows = np.array([(0, 2), (0, 3), (0, 4)], [("weight", "f4"), (key, "f4")])
+    log.log_event({"weight": 0, key: 1})
+    for row in rows:
+        log.log_event(row)
+    with pytest.raises(DataError, match="had its reward among its features"):
+        log.log_reward(9)
+    log.log_event(rows[0], reward=5)
+    log.log_event(rows[0])
+    log.log_events(rows[1:])
+    log.log_events({"weight": [0], key: [6]})
+    for value in (None, "high"):
+        with pytest.raises(DataError, match="needs numbers"):
+            log.log_event({"weight": 0, key: value})
+    assert log.episode().rewards.ravel().tolist() == [1, 2, 3, 4, 5, 2, 3, 4, 6]
+
+
+def test_a_reward_key_is_dropped_only_on_request():
+    with pytest.raises(DataError, match="has no reward"):
+        Logger([WEIGHT]).log_event({"weight": 1, "reward": 3})
+    with pytest.raises(DataError, match="has no reward"):
+        Logger([WEIGHT]).log_events({"weight": [1], "reward": [3]})
+    for log, names in [(Logger([WEIGHT], REWARD, False), ["weight"]), (Logger([REWARD]), ["reward"])]:
+        log.log_event({"weight": 1, "reward": 3})
+        assert (list(log.episode()), log.episode().rewards) == (names, None)
+
+
+def test_a_misspelt_key_gets_the_right_name():
+    with pytest.raises(DataError, match="Did you mean 'weight', not 'wieght'"):
+        one_event().log_event({"depth": [1, 2], "wieght": 1})
+    with pytest.raises(DataError, match=r"'weight' is missing\. There is: weights"):
+        Logger([WEIGHT, WEIGHT.renamed("weights")]).log_event({"weights": 1})
+
+
+def test_write_log_takes_loggers(tmp_path):
+    log = one_event()
+    write_log(tmp_path / "one.log", log)
+    write_log(tmp_path / "two.log", [log, log])
+    assert_same(read_log(tmp_path), [log.episode()] * 3)

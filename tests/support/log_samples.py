@@ -1,6 +1,7 @@
 """Episodes that are hard to keep, and a comparison that misses nothing."""
 
 import numpy as np
+from hypothesis import strategies as st
 
 from tfutils import Episode, TensorSpec
 
@@ -47,3 +48,27 @@ def assert_same(episodes, expected):
 
 
 ADVICE = TensorSpec("decision", "int64_t", (1,))
+
+
+def _with_offsets(fields, order, gap):
+    offsets, size = {}, gap
+    for name in order:
+        offsets[name], size = size, size + fields[name].itemsize + gap
+    layout = {"names": list(fields), "formats": list(fields.values()), "itemsize": size}
+    return np.dtype(layout | {"offsets": [offsets[name] for name in fields]})
+
+
+@st.composite
+def in_any_layout(draw, episode):
+    """The episode's records: reordered in memory, aligned, with gaps, strided or in the other byte order."""
+    fields = {name: episode.record_dtype[name] for name in episode}
+    if draw(st.booleans()):
+        fields = {name: dtype.newbyteorder(draw(st.sampled_from("<>"))) for name, dtype in fields.items()}
+    dtype = _with_offsets(fields, draw(st.permutations(list(fields))), draw(st.sampled_from([0, 0, 3, 8])))
+    if draw(st.integers(0, 3)) == 0:
+        dtype = np.dtype(list(fields.items()), align=True)
+    step = draw(st.sampled_from([1, 1, 2, -1]))
+    records = np.full(len(episode) * abs(step) * dtype.itemsize, 0xAB, np.uint8).view(dtype)[::step]
+    for name in episode:
+        records[name] = episode[name]
+    return records

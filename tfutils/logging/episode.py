@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from tfutils.errors import DataError, SpecError, UnknownNameError, suggest
+from tfutils.errors import DataError, SpecError, UnknownNameError, checked_iterable, suggest
 from tfutils.logging.foreign import Foreign
 from tfutils.specs import ELEMENT_TYPES, TensorSpec, checked_elements
 from tfutils.specs.inference import copied_array
@@ -27,7 +27,7 @@ class Episode:
     asked for, and the parts of somebody else's SequenceExample that are not columns.
     """
 
-    __slots__ = ("_columns", "_length", "_records", "_views", *_KEYWORDS)
+    __slots__ = ("_columns", "_length", "_records", "_rewards", "_views", *_KEYWORDS[1:])
 
     def __init__(
         self,
@@ -40,10 +40,10 @@ class Episode:
         advice_spec: TensorSpec | None = None,
         foreign: Foreign | None = None,
     ) -> None:
-        self.rewards = None if rewards is None else _as_column(rewards, reward_name)
-        self.context = context or ""
+        self._rewards = None if rewards is None else _as_column(rewards, reward_name)
+        self.context = "" if context is None else context
         self.reward_name = reward_name
-        self.ports = ports or {}
+        self.ports = {name: ports[name] for name in _names(ports)} if ports else {}  # readers share theirs
         self.advice_spec = advice_spec
         self.foreign = foreign
         self._records: NDArray[np.void] | None = None
@@ -52,9 +52,8 @@ class Episode:
             self._records, self._length = columns, len(columns)
         else:
             self._columns = {name: _as_column(columns[name], name) for name in _names(columns)}
-            self._length = len(
-                next(iter(self._columns.values()), () if self.rewards is None else self.rewards)
-            )
+            first = next(iter(self._columns.values()), self._rewards)
+            self._length = 0 if first is None else len(first)
         self.check()
 
     @classmethod
@@ -63,6 +62,14 @@ class Episode:
         if not isinstance(records, np.ndarray) or records.ndim != 1 or records.dtype.names is None:
             raise DataError(f"expected a structured array with one record an event, not {records!r:.80}")
         return cls(records, *rest, **keywords)
+
+    @property
+    def rewards(self) -> NDArray[Any] | None:
+        return self._rewards
+
+    @rewards.setter
+    def rewards(self, rewards: ArrayLike | None) -> None:
+        self._rewards = self.replace(rewards=rewards).rewards
 
     @property
     def columns(self) -> dict[str, NDArray[Any]]:
@@ -96,10 +103,10 @@ class Episode:
 
     @property
     def reward_spec(self) -> TensorSpec | None:
-        if self.rewards is None:
+        if self._rewards is None:
             return None
         name = self.reward_name
-        return _spec(name, self.rewards.dtype, self.rewards.shape[1:], self.ports.get(name, 0))
+        return _spec(name, self._rewards.dtype, self._rewards.shape[1:], self.ports.get(name, 0))
 
     def to_records(self) -> NDArray[np.void]:
         """The columns as one contiguous structured array, which may share memory with them."""
@@ -117,7 +124,7 @@ class Episode:
 
     def select(self, names: Iterable[str]) -> "Episode":
         """Only these features, in this order. The rewards stay."""
-        wanted = list(names)
+        wanted = list(checked_iterable(names, "names"))
         foreign = self.foreign and self.foreign.select(wanted)
         elsewhere = [
             *(foreign.names if foreign else ()),
@@ -131,12 +138,14 @@ class Episode:
         if not isinstance(self.context, str):
             raise DataError(f"a context is a string, not {self.context!r:.80}")
         for name, column in (self._columns or {}).items():
+            if not isinstance(column, np.ndarray):
+                raise DataError(f"the column {name!r} is no array, but {column!r:.80}")
             if len(column) != self._length:
                 raise DataError(
                     f"{name!r} has {len(column)} events, but {next(iter(self))!r} has {self._length}"
                 )
-        if self.rewards is not None and len(self.rewards) != self._length:
-            raise DataError(f"there are {len(self.rewards)} rewards for {self._length} events")
+        if self._rewards is not None and len(self._rewards) != self._length:
+            raise DataError(f"there are {len(self._rewards)} rewards for {self._length} events")
 
     def keys(self) -> KeysView[str]:
         return (self._columns or dict.fromkeys(_names(self._data))).keys()
@@ -154,7 +163,7 @@ class Episode:
         return iter(self.keys())
 
     def __contains__(self, name: object) -> bool:
-        return name in (self._columns or self.record_dtype.fields or ())
+        return isinstance(name, str) and name in (self._columns or self.record_dtype.fields or ())
 
     def __getitem__(self, name: str) -> NDArray[Any]:
         if name in self:
@@ -179,7 +188,7 @@ def _names(columns: Any) -> Iterable[str]:
     if isinstance(columns, np.ndarray) and columns.dtype.names is not None:
         return list(columns.dtype.names)
     if not hasattr(columns, "keys"):
-        raise DataError(f"expected a mapping of names to columns, not {columns!r:.80}")
+        raise DataError(f"expected a mapping by name, not {columns!r:.80}")
     return list(columns.keys())
 
 

@@ -10,6 +10,8 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+import numpy as np
+
 from tfutils.errors import FileError, LogFormatError, SpecError, checked_iterable, checked_path
 from tfutils.logging.episode import Episode
 from tfutils.logging.formats import FORMATS, REGISTRY, Format, format_named, format_of_path
@@ -84,7 +86,7 @@ def read_files(
 def log_files(path: PathLike | Iterable[PathLike]) -> list[str]:
     """The files that `read_log` would read, in its order."""
     if not isinstance(path, str | os.PathLike):
-        if not isinstance(path, Iterable) or isinstance(path, bytes) or hasattr(path, "read"):
+        if not np.iterable(path) or isinstance(path, bytes) or hasattr(path, "read"):
             raise SpecError(f"expected a log's path, or a list of paths, not {path!r:.80}")
         return [name for item in path for name in log_files(item)]
     name = checked_path(path)

@@ -1,7 +1,7 @@
 """Streaming summaries of logs: counts, and for each feature its range, moments and quantiles."""
 
 import math
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -143,8 +143,7 @@ class LogSummary:
 
 def summarize(episodes: Iterable[Episode], names: Collection[str] | None = None) -> LogSummary:
     """Reads the episodes once. With `names`, other features are passed over."""
-    if names is not None and not isinstance(names, Mapping):
-        names = set(checked_iterable(names, "names"))
+    names = None if names is None else set(checked_iterable(names, "names"))
     summary = LogSummary()
     records = Pile()
     lengths: list[int] = []

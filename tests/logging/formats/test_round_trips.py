@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
-from log_samples import ADVICE, TEN_TYPES, all_specs, assert_same, counting, ten_types
+from log_samples import ADVICE, TEN_TYPES, all_specs, assert_same, counting, in_any_layout, ten_types
 
 from tfutils import Episode, TensorSpec, read_log, write_log
 from tfutils.errors import LogFormatError
@@ -78,6 +78,19 @@ def any_episode(draw):
 @given(episode=any_episode())
 def test_any_episode(tmp_path_factory, extension, episode):
     assert_same(through(tmp_path_factory.mktemp("log"), extension, [episode], episode.specs), [episode])
+
+
+@pytest.mark.parametrize("extension", ["log", "tfrecord", "pb", "txt"])
+@given(episode=any_episode(), data=st.data())
+def test_each_episode_may_have_its_own_layout(tmp_path_factory, extension, episode, data):
+    rewards = np.arange(len(episode), dtype=">f4")[::-1]
+    expected = episode.replace(rewards=rewards.astype("=f4"), reward_name="the reward")
+    layouts = [data.draw(in_any_layout(episode)) for _ in range(3)]
+    episodes = [
+        Episode.from_records(rows, rewards, episode.context, reward_name="the reward") for rows in layouts
+    ]
+    found = through(tmp_path_factory.mktemp("log"), extension, episodes, all_specs(expected))
+    assert_same(found, [expected] * 3)
 
 
 @pytest.mark.parametrize("extension", ["log", "tfrecord.gz", "txt"])

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from tfutils.errors import UnknownNameError, suggest
+from tfutils.errors import SpecError, UnknownNameError, suggest
 from tfutils.logging.recording.packing import Field, raw_layout
 from tfutils.specs import LoggedFeatureSpec
 
@@ -39,6 +39,8 @@ class Binding:
     def __init__(
         self, wanted: Sequence[LoggedFeatureSpec], fields: Sequence[Field], model: Evaluator
     ) -> None:
+        if not hasattr(model, "output_specs"):
+            raise SpecError(f"expected a ModelEvaluator, not {model!r:.80}")
         self.model = model
         self.inputs: dict[str, str] = {}
         self.outputs: dict[str, int] = {}

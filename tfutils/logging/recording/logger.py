@@ -11,7 +11,14 @@ from typing import IO, Any
 
 import numpy as np
 
-from tfutils.errors import DataError, SpecError, UnknownNameError, suggest
+from tfutils.errors import (
+    DataError,
+    SpecError,
+    UnknownNameError,
+    checked_iterable,
+    suggest,
+    suggest_for_missing,
+)
 from tfutils.logging.episode import REWARD, Episode
 from tfutils.logging.formats.sequence_example.codec.encoder import Encoder
 from tfutils.logging.formats.sequence_example.text_printer import TextPrinter
@@ -28,21 +35,33 @@ _RECORD_TYPES = (np.void, np.ndarray, np.record)  # other subclasses may have a 
 class Logger:
     """Every value is copied when it is logged. A call that raises leaves the log as it was."""
 
+    __slots__ = (
+        "__weakref__", "_binding", "_count", "_cursors", "_feature_specs", "_fields", "_gaps", "_layout",
+        "_layouts", "_names", "_offsets", "_packer", "_positions", "_records", "_reward", "_reward_keys",
+        "_reward_spec", "_rewarded_by_key", "_rewards", "_size", "_tail_dtype", "_tail_layout", "_tail_limit",
+        "_tail_start",
+    )  # fmt: skip
+
     def __init__(
         self,
         feature_specs: Iterable[TensorSpec | LoggedFeatureSpec],
         reward_spec: TensorSpec | LoggedFeatureSpec | None = None,
         include_reward: bool = True,
     ) -> None:
-        self.feature_specs = tuple(map(LoggedFeatureSpec.of, feature_specs))
-        self.reward_spec = reward_spec if include_reward else None
+        self._feature_specs = tuple(map(LoggedFeatureSpec.of, checked_iterable(feature_specs, "specs")))
+        self._reward_spec = reward_spec if include_reward else None
         if not self.feature_specs:
             raise SpecError("a Logger needs at least one feature")
-        logged = [*self.feature_specs, *map(LoggedFeatureSpec.of, filter(None, [self.reward_spec]))]
+        logged = [
+            *self.feature_specs,
+            *([] if self.reward_spec is None else [LoggedFeatureSpec.of(self.reward_spec)]),
+        ]
         record_dtype(logged)  # refuses duplicate names
         self._fields = [Field(item.spec.renamed(item.name)) for item in logged]
         self._reward = self._fields.pop() if self.reward_spec else None
         self._names = [field.spec.name for field in self._fields]
+        keys = [logged[-1].name, REWARD] if self._reward else [REWARD] if include_reward else []
+        self._reward_keys = [key for key in dict.fromkeys(keys) if key not in self._names]
         self._positions = {key: at for at, name in enumerate(self._names) for key in (at, name)}
         self._layout = np.dtype([(field.spec.name, field.dtype) for field in self._fields])
         *self._offsets, self._size = accumulate((field.dtype.itemsize for field in self._fields), initial=0)
@@ -52,11 +71,20 @@ class Logger:
 
         self._records, self._rewards = bytearray(), bytearray()
         self._count = 0  # of the records, with those that `log_tensor_value` has only begun
+        self._rewarded_by_key = -1  # the size of the rewards when an event last had one among its features
         self._gaps = 0  # how many values those lack
         self._cursors: list[int] = []  # while there are gaps, the byte where each feature's next value goes
         # From this byte on, the records are in this layout. Up to a count, more of this dtype need no check.
         self._tail_start, self._tail_layout, self._tail_limit = 0, self._layout, 0
         self._tail_dtype: object = None
+
+    @property
+    def feature_specs(self) -> tuple[LoggedFeatureSpec, ...]:
+        return self._feature_specs
+
+    @property
+    def reward_spec(self) -> TensorSpec | LoggedFeatureSpec | None:
+        return self._reward_spec
 
     def log_tensor_value(self, index_or_name: int | str, value: object) -> None:
         """One feature's value for the next event, in its shape or flat."""
@@ -79,7 +107,10 @@ class Logger:
         self._gaps -= 1
 
     def log_reward(self, value: object) -> None:
-        self._rewards += self._reward_field().pack(value)
+        reward = self._reward_field()
+        if len(self._rewards) == self._rewarded_by_key == self._count * reward.dtype.itemsize:
+            raise DataError("the last event had its reward among its features; to log another, pass reward=")
+        self._rewards += reward.pack(value)
 
     def log_final_reward(self, value: object) -> None:
         """The reward of the last event, and zero for all before it."""
@@ -94,7 +125,10 @@ class Logger:
         self._rewards += bytes((self._count - 1) * reward.dtype.itemsize) + reward.pack(value)
 
     def log_event(self, features: Any, reward: object = None) -> None:
-        """One event, from a mapping or one structured record. Features bind by name; others are ignored."""
+        """One event, from a mapping or one structured record. Features bind by name; others are ignored.
+
+        If no reward is given, it may stand among the features.
+        """
         if reward is not None:
             score = self._reward_in_step().pack(reward)
         if (
@@ -105,6 +139,10 @@ class Logger:
         ):
             self._records.extend(features)
             self._count += 1
+        elif reward is None and (key := self._reward_key(features)):
+            self._reward_in_step().pack(features[key])  # refuses None, which would be taken for no reward
+            self.log_event(features, features[key])
+            self._rewarded_by_key = len(self._rewards)
         elif isinstance(features, np.ndarray | np.void):
             self._log_record(features)
         else:
@@ -115,14 +153,15 @@ class Logger:
     def log_events(self, columns: Any, rewards: object = None) -> None:
         """Many events, from a mapping of name to `[events, ...]`, an `Episode` or a structured array.
 
-        An episode's own rewards are logged too, if this log has a reward and none are given.
+        If no rewards are given, they may be an episode's own or stand among the columns.
         """
         if rewards is None and self._reward and isinstance(columns, Episode):
             rewards = columns.rewards
         self._check_names(columns)
+        key = None if rewards is not None else self._reward_key(columns)
         given = {field: columns[field.spec.name] for field in self._fields}
-        if rewards is not None:
-            given[self._reward_in_step()] = rewards
+        if key or rewards is not None:
+            given[self._reward_in_step()] = columns[key] if key else rewards
         stored = {field: field.stored(checked_column(values, field.spec)) for field, values in given.items()}
         count = _equal_count({field.spec.name: len(values) for field, values in stored.items()})
         records = np.empty(count, self._layout)
@@ -131,6 +170,8 @@ class Logger:
         self._append(records.view(np.uint8).data, self._layout, count)
         for scores in stored.values():
             self._rewards += scores.tobytes()
+        if key:
+            self._rewarded_by_key = len(self._rewards)
 
     def log_evaluation(self, model: Evaluator, result: Tensors, reward: object = None) -> None:
         """One event: the model's inputs as they are now, and the result that it gave for them."""
@@ -139,16 +180,19 @@ class Logger:
         binding = self._binding
         if binding is None or binding.model is not model:
             binding = self._binding = Binding(self.feature_specs, self._fields, model)
-        if binding.layout is None:
-            features = {name: model.inputs[key] for name, key in binding.inputs.items()}
-            self._log_mapping(features | {name: result[index] for name, index in binding.outputs.items()})
-        else:
-            event = model.inputs.record.tobytes()
-            for index in binding.outputs.values():
-                event += result[index].tobytes()
-            if len(event) != binding.layout.itemsize:
-                raise DataError("the result is not one evaluation of this model")
-            self._append(event, binding.layout)
+        try:
+            if binding.layout is None:
+                features = {name: model.inputs[key] for name, key in binding.inputs.items()}
+                self._log_mapping(features | {name: result[at] for name, at in binding.outputs.items()})
+            else:
+                event = model.inputs.record.tobytes()
+                for index in binding.outputs.values():
+                    event += result[index].tobytes()
+                if len(event) != binding.layout.itemsize:
+                    raise DataError("the result is not one evaluation of this model")
+                self._append(event, binding.layout)
+        except (AttributeError, LookupError, TypeError):
+            raise DataError(f"expected the result of this model's evaluate(), not {result!r:.80}") from None
         if reward is not None:
             self._rewards += score
 
@@ -171,6 +215,8 @@ class Logger:
     def print(self, file: IO[Any] | None = None) -> None:
         """Writes `to_text()` to a text or binary file; by default, to standard output."""
         target: IO[Any] = sys.stdout if file is None else file
+        if not hasattr(target, "write"):
+            raise SpecError(f"expected an open file, not {file!r:.80}; write_log takes a path")
         try:
             target.write("")  # neither the class nor the mode of a wrapper tells what it takes
         except TypeError:
@@ -203,9 +249,25 @@ class Logger:
     def _reward_field(self) -> Field:
         if self._reward is None:
             raise DataError(
-                "this log has no reward; give the Logger a reward_spec, and leave include_reward on"
+                "this log has no reward; give the Logger a reward_spec, and leave include_reward on. "
+                "With include_reward=False, a reward among the features is ignored"
             )
         return self._reward
+
+    def _reward_key(self, features: Any) -> str | None:
+        """Where the reward is, if it stands among the features."""
+        if isinstance(features, dict):
+            names: Any = features
+        elif self._reward is None:  # a model's inputs, say, where `reward` is one that is not logged
+            return None
+        elif isinstance(features, np.ndarray | np.void):
+            names = features.dtype.fields or ()
+        else:
+            names = features.keys() if hasattr(features, "keys") else ()
+        for key in self._reward_keys:
+            if key in names:
+                return key
+        return None
 
     def _reward_in_step(self) -> Field:
         """For a reward that comes with its event."""
@@ -234,7 +296,8 @@ class Logger:
         present = set(names)
         for name in self._names:
             if name not in present:
-                raise UnknownNameError(f"the feature {name!r} is missing. {suggest(name, map(str, names))}")
+                hint = suggest_for_missing(name, names, self._names)
+                raise UnknownNameError(f"the feature {name!r} is missing. {hint}")
 
     def _log_mapping(self, features: Any) -> None:
         try:
@@ -258,7 +321,7 @@ class Logger:
             self._log_mapping(record)
         else:
             self._append(record.tobytes(), layout)
-            self._tail_dtype = dtype
+            self._tail_dtype = None if self._reward_key(record) else dtype
 
     def _append(self, records: bytes | memoryview, layout: np.dtype[np.void], count: int = 1) -> None:
         if self._gaps:
