@@ -4,7 +4,6 @@ import os
 import re
 import weakref
 from collections.abc import Iterable, Sequence
-from types import TracebackType
 
 from tfutils.errors import DataError, LogFormatError, SpecError, checked_iterable, checked_path
 from tfutils.logging.episode import Episode
@@ -271,9 +270,7 @@ class LogWriter:
     def __enter__(self) -> "LogWriter":
         return self
 
-    def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
-    ) -> None:
+    def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
         if kind is not None and self._atomic:
             self._abandon()
         else:

@@ -6,6 +6,8 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import Any, BinaryIO, cast
 
+from isal import igzip
+
 from tfutils.errors import FileError, LogFormatError
 from tfutils.files import BUFFER_BYTES, StagedFile
 
@@ -65,9 +67,6 @@ class _GzipMembers(io.RawIOBase):
     """Each write is a whole gzip member, so the file is valid after every flush."""
 
     def __init__(self, file: BinaryIO) -> None:
-        from isal import igzip
-
-        self._compress = igzip.compress
         self._file = file
         self._is_empty = True
 
@@ -75,7 +74,7 @@ class _GzipMembers(io.RawIOBase):
         return True
 
     def write(self, data: Any) -> int:
-        self._file.write(self._compress(data, mtime=0))
+        self._file.write(igzip.compress(data, mtime=0))
         self._is_empty = False
         return len(data)
 

@@ -11,15 +11,6 @@ from tfutils.logging.recording.packing import Field, raw_layout
 from tfutils.specs import LoggedFeatureSpec
 
 
-class Tensors(Protocol):
-    def __getitem__(self, key: str | int, /) -> NDArray[Any]: ...
-
-
-class PackedTensors(Tensors, Protocol):
-    @property
-    def record(self) -> NDArray[np.void]: ...
-
-
 class Evaluator(Protocol):
     """What is needed of a `ModelEvaluator`."""
 
@@ -30,7 +21,11 @@ class Evaluator(Protocol):
     def output_specs(self) -> Sequence[LoggedFeatureSpec]: ...
 
     @property
-    def inputs(self) -> PackedTensors: ...
+    def inputs(self) -> Any: ...
+
+
+class Tensors(Protocol):
+    def __getitem__(self, key: int, /) -> NDArray[Any]: ...
 
 
 class Binding:

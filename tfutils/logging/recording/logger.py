@@ -70,8 +70,8 @@ class Logger:
         self._binding: Binding | None = None
 
         self._records, self._rewards = bytearray(), bytearray()
-        self._count = 0  # of the records, with those that `log_tensor_value` has only begun
         self._rewarded_by_key = -1  # the size of the rewards when an event last had one among its features
+        self._count = 0  # of the records, with those that `log_tensor_value` has only begun
         self._gaps = 0  # how many values those lack
         self._cursors: list[int] = []  # while there are gaps, the byte where each feature's next value goes
         # From this byte on, the records are in this layout. Up to a count, more of this dtype need no check.
@@ -170,7 +170,7 @@ class Logger:
         self._append(records.view(np.uint8).data, self._layout, count)
         for scores in stored.values():
             self._rewards += scores.tobytes()
-        if key:
+        if key and count:
             self._rewarded_by_key = len(self._rewards)
 
     def log_evaluation(self, model: Evaluator, result: Tensors, reward: object = None) -> None:

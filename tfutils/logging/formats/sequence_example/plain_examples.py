@@ -12,7 +12,7 @@ from tfutils.errors import LogFormatError
 from tfutils.logging.episode import Episode
 from tfutils.logging.formats.interface import MAX_EXAMPLE_BYTES, MAX_FEATURES, Source
 from tfutils.logging.formats.sequence_example.codec import survey
-from tfutils.logging.formats.sequence_example.codec.decoder import Decoder
+from tfutils.logging.formats.sequence_example.codec.decoder import Decoder, Record
 from tfutils.logging.formats.sequence_example.codec.entries import Entries, as_text, position_of
 from tfutils.logging.formats.sequence_example.codec.wire import (
     BYTES_LIST,
@@ -22,8 +22,6 @@ from tfutils.logging.formats.sequence_example.codec.wire import (
     header,
     map_entry,
 )
-
-Message = tuple[int, int, bytes | memoryview]  # a record's number, and its message's offset and bytes
 
 _header = lru_cache(maxsize=4096)(header)
 _ABSENT = header(FIRST, 0)  # a step with no values
@@ -37,7 +35,7 @@ class _Event(NamedTuple):
     features: dict[str, bytes]  # each a serialized Feature
 
 
-def read_examples(messages: Iterable[Message], source: Source) -> Iterator[Episode]:
+def read_examples(messages: Iterable[Record], source: Source) -> Iterator[Episode]:
     decoder = Decoder(source.specs)
     for (_, context), run in groupby(_events(messages, source), lambda event: (event.episode, event.context)):
         lists: dict[str, bytearray] = {}
@@ -61,7 +59,7 @@ def read_examples(messages: Iterable[Message], source: Source) -> Iterator[Episo
             yield episode
 
 
-def _events(messages: Iterable[Message], source: Source) -> Iterator[_Event]:
+def _events(messages: Iterable[Record], source: Source) -> Iterator[_Event]:
     entries = Entries()
     signature, rows = None, {}
     labels: list[str] | None = None

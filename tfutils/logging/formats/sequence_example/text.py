@@ -14,9 +14,9 @@ from typing import Any, BinaryIO
 from tfutils.errors import DataError, LogFormatError
 from tfutils.logging.episode import REWARD, Episode
 from tfutils.logging.formats.interface import FormatWriter, Source
-from tfutils.logging.formats.sequence_example.codec.decoder import PLAIN_EXAMPLE, Decoder
+from tfutils.logging.formats.sequence_example.codec.decoder import PLAIN_EXAMPLE, Decoder, Record, decoded
 from tfutils.logging.formats.sequence_example.codec.encoder import Encoder
-from tfutils.logging.formats.sequence_example.codec.entries import MalformedError, position_of
+from tfutils.logging.formats.sequence_example.codec.entries import MalformedError
 from tfutils.logging.formats.sequence_example.codec.notes import reward_role
 from tfutils.logging.formats.sequence_example.text_parser import TextParser
 from tfutils.logging.formats.sequence_example.text_printer import TextPrinter
@@ -42,18 +42,10 @@ def _opening(text: bytes | memoryview) -> tuple[bytes, bytes | None]:
 
 def read(source: Source) -> Iterator[Episode]:
     parser, decoder = TextParser(), Decoder(source.specs)
-    for record, offset, text in _texts(source):
-        try:
-            episode = _parse(text, parser, decoder)
-        except LogFormatError as error:
-            episode = None
-            source.damaged(str(error), record, offset + position_of(error))
-        if episode is not None:
-            yield episode
+    return decoded(_texts(source), lambda text: _parse(text, parser, decoder), source)
 
 
-def _texts(source: Source) -> Iterator[tuple[int, int, memoryview]]:
-    """Each record's number, offset and text, which is good until the next."""
+def _texts(source: Source) -> Iterator[Record]:
     window, record = Window(file_as_utf8(source.file)), 0
     try:
         if window.fill(3) and window.data.startswith(codecs.BOM_UTF8):

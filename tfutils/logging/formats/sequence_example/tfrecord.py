@@ -5,20 +5,18 @@ length (8 bytes), its checksum (4), the message, its checksum (4)
 
 import re
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import chain
 from typing import BinaryIO
 
 from fastcrc import crc32
 
-from tfutils.errors import LogFormatError
 from tfutils.logging.episode import Episode
 from tfutils.logging.formats.interface import MAX_EXAMPLE_BYTES, FormatWriter, Source
-from tfutils.logging.formats.sequence_example.codec.decoder import Decoder
+from tfutils.logging.formats.sequence_example.codec.decoder import Decoder, Record, decoded
 from tfutils.logging.formats.sequence_example.codec.encoder import Encoder
-from tfutils.logging.formats.sequence_example.codec.entries import position_of
 from tfutils.logging.formats.sequence_example.codec.wire import has_lists
-from tfutils.logging.formats.sequence_example.plain_examples import Message, read_examples
+from tfutils.logging.formats.sequence_example.plain_examples import read_examples
 from tfutils.logging.io.window import Window
 
 _LENGTH_BYTES, _HEADER_BYTES, _CHECKSUM_BYTES = 8, 12, 4
@@ -40,30 +38,19 @@ def sniff(head: bytes | memoryview) -> bool:
 
 def read(source: Source) -> Iterator[Episode]:
     messages = _messages(source)
-    doubtful: list[Message] = []
+    doubtful: list[Record] = []
     for record, offset, message in messages:
         if has_lists(message):
-            return _read_episodes(chain(doubtful, [(record, offset, message)], messages), source)
-        doubtful.append((record, offset, bytes(message)))
+            records = chain(doubtful, [(record, offset, message)], messages)
+            return decoded(records, Decoder(source.specs).decode, source)
+        doubtful.append((record, offset, memoryview(bytes(message))))
         if len(doubtful) > _MAX_DOUBTFUL_RECORDS or offset > _MAX_DOUBTFUL_BYTES:
             break
     return read_examples(chain(doubtful, messages), source)
 
 
-def _read_episodes(messages: Iterable[Message], source: Source) -> Iterator[Episode]:
-    decoder = Decoder(source.specs)
-    for record, offset, message in messages:
-        try:
-            episode = decoder.decode(message)
-        except LogFormatError as error:
-            source.damaged(str(error), record, offset + position_of(error))
-            continue
-        if episode is not None:
-            yield episode
-
-
-def _messages(source: Source) -> Iterator[tuple[int, int, memoryview]]:
-    """Each sound record's number, and its message's offset and bytes, which are good until the next."""
+def _messages(source: Source) -> Iterator[Record]:
+    """The message of each record whose checksums hold."""
     window = Window(source.file)
     record = -1
     while available := window.fill(_HEADER_BYTES):

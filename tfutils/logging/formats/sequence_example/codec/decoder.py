@@ -1,6 +1,6 @@
 """The wire format to episodes. Messages with the same lists share one plan, so a tiny one costs little."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import lru_cache
 from typing import Any
 
@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 from tfutils.errors import DataError, LogFormatError, SpecError
 from tfutils.logging.episode import REWARD, Episode
 from tfutils.logging.foreign import Foreign
+from tfutils.logging.formats.interface import Source
 from tfutils.logging.formats.sequence_example.codec import survey
-from tfutils.logging.formats.sequence_example.codec.entries import Entries, as_text
+from tfutils.logging.formats.sequence_example.codec.entries import Entries, as_text, position_of
 from tfutils.logging.formats.sequence_example.codec.filling import fill
 from tfutils.logging.formats.sequence_example.codec.notes import DOUBLES_PREFIX
 from tfutils.logging.formats.sequence_example.codec.plan import Plan
@@ -20,6 +21,22 @@ from tfutils.specs import TensorSpec, checked_elements
 PLAIN_EXAMPLE = "this is a plain tf.train.Example, with no feature lists, which is read only from a TFRecord"
 
 _MAX_PLAN_BYTES = 1 << 18  # of the signatures whose plans are kept
+
+Record = tuple[int, int, memoryview]  # its number, its offset, and its bytes, which are good until the next
+
+
+def decoded(
+    records: Iterable[Record], decode: Callable[[memoryview], Episode | None], source: Source
+) -> Iterator[Episode]:
+    """The episodes of the records that are sound."""
+    for record, offset, data in records:
+        try:
+            episode = decode(data)
+        except LogFormatError as error:
+            source.damaged(str(error), record, offset + position_of(error))
+            continue
+        if episode is not None:
+            yield episode
 
 
 class _Plans(dict[tuple[bytes, str | None], Plan]):
