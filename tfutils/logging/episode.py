@@ -75,8 +75,8 @@ class Episode:
     def columns(self) -> dict[str, NDArray[Any]]:
         if self._columns is None:
             records: Any = self._records
-            self._views = [records[name] for name in records.dtype.names]
-            self._columns = dict(zip(records.dtype.names, self._views, strict=True))
+            self._columns = {name: records[name] for name in records.dtype.names}
+            self._views = [*self._columns.values()]
         return self._columns
 
     @property

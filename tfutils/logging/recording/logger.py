@@ -64,7 +64,7 @@ class Logger:
         self._reward_keys = [key for key in dict.fromkeys(keys) if key not in self._names]
         self._positions = {key: at for at, name in enumerate(self._names) for key in (at, name)}
         self._layout = np.dtype([(field.spec.name, field.dtype) for field in self._fields])
-        *self._offsets, self._size = accumulate((field.dtype.itemsize for field in self._fields), initial=0)
+        *self._offsets, self._size = accumulate((field.size for field in self._fields), initial=0)
         self._packer = MappingPacker(self._fields)
         self._layouts: dict[np.dtype[Any], np.dtype[np.void] | None] = {}
         self._binding: Binding | None = None
@@ -93,7 +93,8 @@ class Logger:
         except (KeyError, TypeError):
             hint = suggest(index_or_name, self._names)
             raise UnknownNameError(f"the log has no feature {index_or_name!r}. {hint}") from None
-        packed, records = self._fields[position].pack(value), self._records
+        field, records = self._fields[position], self._records
+        packed = field.pack(value)
         if not self._gaps:
             self._use_layout(self._layout)
             self._cursors = [self._tail_start + offset for offset in self._offsets]
@@ -102,13 +103,13 @@ class Logger:
             records += bytes(self._size)
             self._count += 1
             self._gaps += len(self._fields)
-        records[start : start + len(packed)] = packed
+        field.put(records, start, packed)
         self._cursors[position] = start + self._size
         self._gaps -= 1
 
     def log_reward(self, value: object) -> None:
         reward = self._reward_field()
-        if len(self._rewards) == self._rewarded_by_key == self._count * reward.dtype.itemsize:
+        if len(self._rewards) == self._rewarded_by_key == self._count * reward.size:
             raise DataError("the last event had its reward among its features; to log another, pass reward=")
         self._rewards += reward.pack(value)
 
@@ -116,13 +117,13 @@ class Logger:
         """The reward of the last event, and zero for all before it."""
         reward = self._reward_field()
         self._check_counts()
-        if earlier := len(self._rewards) // reward.dtype.itemsize:
+        if earlier := len(self._rewards) // reward.size:
             raise DataError(f"a final reward stands for every event, but {earlier} have a reward already")
         if not self._count:
             raise DataError("a final reward needs at least one event")
         if reward.spec.dtype.hasobject:
             raise DataError("a final reward needs a numeric type")
-        self._rewards += bytes((self._count - 1) * reward.dtype.itemsize) + reward.pack(value)
+        self._rewards += bytes((self._count - 1) * reward.size) + reward.pack(value)
 
     def log_event(self, features: Any, reward: object = None) -> None:
         """One event, from a mapping or one structured record. Features bind by name; others are ignored.
@@ -204,8 +205,9 @@ class Logger:
         if reward := self._reward:
             rewards = reward.restored(np.frombuffer(self._rewards.copy(), reward.dtype))
         specs = [field.spec for field in (*self._fields, reward) if field]
+        columns = {field.spec.name: field.restored(records[field.spec.name]) for field in self._fields}
         return Episode(
-            {field.spec.name: field.restored(records[field.spec.name]) for field in self._fields},
+            columns if any(spec.dtype.hasobject for spec in specs) else records,
             rewards,
             context,
             reward_name=reward.spec.name if reward else REWARD,
@@ -272,7 +274,7 @@ class Logger:
     def _reward_in_step(self) -> Field:
         """For a reward that comes with its event."""
         reward = self._reward or self._reward_field()
-        if len(self._rewards) != self._count * reward.dtype.itemsize:
+        if len(self._rewards) != self._count * reward.size:
             self._check_counts(reward, _IN_ORDER)
         return reward
 
@@ -281,7 +283,7 @@ class Logger:
         if self._gaps:
             counts = {name: at // self._size for name, at in zip(self._names, self._cursors, strict=True)}
         if reward:
-            counts[reward.spec.name] = len(self._rewards) // reward.dtype.itemsize
+            counts[reward.spec.name] = len(self._rewards) // reward.size
         _equal_count(counts, advice)
 
     def _check_names(self, features: Any) -> None:

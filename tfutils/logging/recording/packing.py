@@ -26,6 +26,8 @@ class Field:
         self.spec = spec
         self._strings: list[bytes] = []
         self.dtype = np.dtype((_STRING_INDEX if spec.dtype.hasobject else spec.dtype, spec.shape))
+        self.size = self.dtype.itemsize
+        self.put = struct.Struct(f"{self.size}s").pack_into  # faster than assigning to a slice
         codes = _STRUCT_CODES.get(spec.dtype.kind)
         self.struct_format = codes and f"{spec.element_count}{codes[spec.element_byte_size.bit_length() - 1]}"
         self.pack = self._packer()
