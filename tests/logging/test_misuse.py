@@ -75,7 +75,7 @@ def test_near_misses():
         lambda: Logger(SPEC),
         lambda: Logger("specs.json"),
         lambda: Logger([SPEC]).print("a.txt"),
-        lambda: counting(1).select("ab"),
+        lambda: Episode({"depth": [1]}).select("depth"),
         lambda: read_log("a.log", SPEC),
         lambda: write_log(io.BytesIO(), counting(1), "log"),
         lambda: write_log(counting(1), "b.log"),

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from tfutils.errors import DataError, SpecError, UnknownNameError, checked_iterable, suggest
+from tfutils.errors import DataError, SpecError, UnknownNameError, suggest
 from tfutils.logging.foreign import Foreign
 from tfutils.specs import ELEMENT_TYPES, TensorSpec, checked_elements
 from tfutils.specs.inference import copied_array
@@ -124,7 +124,9 @@ class Episode:
 
     def select(self, names: Iterable[str]) -> "Episode":
         """Only these features, in this order. The rewards stay."""
-        wanted = list(checked_iterable(names, "names"))
+        if not np.iterable(names) or (isinstance(names, str) and len(names) > 1 and names in self):
+            raise DataError(f"expected a list of names, not {names!r:.80}")
+        wanted = list(names)
         foreign = self.foreign and self.foreign.select(wanted)
         elsewhere = [
             *(foreign.names if foreign else ()),

@@ -336,8 +336,11 @@ class Logger:
     def _use_layout(self, layout: np.dtype[np.void]) -> None:
         """Repacks the tail in the log's own layout, and begins another."""
         if self._tail_layout is not self._layout and self._tail_layout != self._layout:
-            tail = np.frombuffer(self._records[self._tail_start :], self._tail_layout)
-            self._records[self._tail_start :] = tail.astype(self._layout).tobytes()
+            tail = np.frombuffer(self._records, self._tail_layout, offset=self._tail_start).astype(
+                self._layout
+            )
+            del self._records[self._tail_start :]
+            self._records.extend(tail)
         self._tail_start, self._tail_layout, self._tail_dtype = len(self._records), layout, None
         self._tail_limit = self._count + _TAIL_BYTES // layout.itemsize
 
