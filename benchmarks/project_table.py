@@ -16,7 +16,7 @@ class Project:
     libraries: str = ""  # the end of the link, where `link_template` gives it
     patched: bool = True  # whether Debian's patches are applied
     completion: str = ""  # a shell command that makes the sources that Debian leaves out
-    generated: tuple[str, ...] = ()  # Ninja only: the generated files that the compiles read
+    generated: tuple[str, ...] = ()  # what the compiles read: Ninja's files, or folders to run Make in
     parts: tuple[tuple[str, str], ...] = ()  # recursive Make: each folder and target of the program
     files: tuple[str, ...] = ()  # the sources, where `system` is files
     flags: tuple[str, ...] = ()  # for every compile and the link
@@ -204,6 +204,7 @@ PROJECTS = {
         libraries="-lm",
         patched=False,
         flags=("-fPIC",),
+        generated=("gsl",),
     ),
     # ninja without the files that need processes or a terminal. What they define is left as imports.
     "ninja-wasm": Project(

@@ -100,12 +100,14 @@ def configure(name, build_folder, flags=FLAGS, link_flags=LINK_FLAGS, launcher=(
 
 def prepare(name, build_folder, flags=FLAGS, link_flags=LINK_FLAGS):
     """Configures, and builds only what the compiles need. Gives the folder, which is the corpus."""
-    folder = Path(build_folder).resolve()
+    project, folder = PROJECTS[name], Path(build_folder).resolve()
     configure(name, folder, flags, link_flags)
-    for file in PROJECTS[name].generated:
-        # Asked for the file, Ninja would first build every library that the file's target links.
-        (folder / file).parent.mkdir(parents=True, exist_ok=True)
-        _run(["sh", "-ec", _run(["ninja", "-t", "commands", "-s", file], folder)], folder)
+    for path in project.generated:
+        if project.system in UNDER_MAKE:
+            _build(project, folder, ["-C", path])
+        else:  # Asked for the file, Ninja would first build every library that the file's target links.
+            (folder / path).parent.mkdir(parents=True, exist_ok=True)
+            _run(["sh", "-ec", _run(["ninja", "-t", "commands", "-s", path], folder)], folder)
     return folder
 
 
