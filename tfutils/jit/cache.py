@@ -8,9 +8,12 @@ import contextlib
 import hashlib
 import os
 import stat
+import tempfile
 import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+
+import platformdirs
 
 MAX_BYTES = 1 << 30
 _CHECKSUM_BYTES = 8
@@ -20,8 +23,6 @@ _PATIENCE_SECONDS = 60
 def cache_folder() -> Path:
     if override := os.environ.get("TFUTILS_CACHE_DIR"):
         return Path(override)
-    import platformdirs
-
     return platformdirs.user_cache_path("tfutils")
 
 
@@ -52,8 +53,6 @@ def load(key: str) -> memoryview | None:
 
 def store(key: str, payload: bytes) -> None:
     """Writes the entry whole or not at all. A folder that cannot take it only costs the next run time."""
-    import tempfile
-
     folder = cache_folder()
     with contextlib.suppress(OSError):
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)

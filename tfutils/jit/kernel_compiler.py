@@ -1,4 +1,4 @@
-"""Turns a kernel into LLVM IR that stands alone. This is the only module that imports Numba."""
+"""Turns a kernel into LLVM IR that stands alone. Importing it imports Numba, which is slow."""
 
 from collections.abc import Callable
 from functools import cache
@@ -7,83 +7,15 @@ from typing import Any
 
 import llvmlite.binding as llvm
 import numba
-from llvmlite import ir
-from numba.core import cgutils, compiler, compiler_machinery, lowering, typed_passes, types
+from numba import types
 from numba.extending import intrinsic
 
-from tfutils.jit.kernels import ENTRY_NAME, globals_used
+from tfutils.jit.machine import ENTRY_NAME
+from tfutils.jit.primitives import Emitter
+from tfutils.jit.wrapping import WrappingCompiler
 
 # Without reference counts, Python wrappers or exceptions, the code refers to nothing of Numba's.
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-
-
-class Emitter:
-    """What `primitives` builds IR with."""
-
-    integer = ir.IntType
-    word = ir.IntType(64)
-    bytes = ir.IntType(8).as_pointer()
-    single = ir.FloatType()
-    double = ir.DoubleType()
-
-    def __init__(self, builder: Any) -> None:
-        self.builder = builder
-
-    def pointer(self, address: Any, bits: int = 8) -> Any:
-        return self.builder.inttoptr(address, ir.IntType(bits).as_pointer())
-
-    def widen(self, value: Any) -> Any:
-        return self.builder.zext(value, self.word)
-
-    def load(self, address: Any, bits: int) -> Any:
-        return self.widen(self.builder.load(self.pointer(address, bits), align=1))
-
-    def store(self, address: Any, value: Any, bits: int) -> Any:
-        self.builder.store(self.builder.trunc(value, ir.IntType(bits)), self.pointer(address, bits), align=1)
-        return self.builder.add(address, self.word(bits // 8))
-
-    def constant(self, data: Any) -> Any:
-        name = self.builder.module.get_unique_name("constant")
-        variable = cgutils.global_constant(self.builder, name, cgutils.make_bytearray(data))
-        return self.builder.ptrtoint(variable, self.word)
-
-    def allocate(self, size: int) -> Any:
-        with self.builder.goto_entry_block():
-            return self.builder.ptrtoint(self.builder.alloca(ir.ArrayType(self.word, size // 8)), self.word)
-
-    def call(self, name: str, result: Any, *arguments: Any) -> Any:
-        """Calls the C library."""
-        signature = ir.FunctionType(result, [argument.type for argument in arguments])
-        return self.builder.call(
-            cgutils.get_or_insert_function(self.builder.module, signature, name), arguments
-        )
-
-
-class _WrappingLower(lowering.Lower):  # type: ignore[misc]
-    """Numba tells LLVM that signed integers never overflow, and LLVM would delete the tests for it."""
-
-    def post_lower(self) -> None:
-        for block in self.function.blocks:
-            for instruction in block.instructions:
-                instruction.flags = [flag for flag in instruction.flags if flag != "nsw"]
-        super().post_lower()
-
-
-@compiler_machinery.register_pass(mutates_CFG=True, analysis_only=False)
-class _WrappingLowering(typed_passes.NativeLowering):  # type: ignore[misc]
-    _name = "tfutils_wrapping_lowering"
-    lowering_class = _WrappingLower
-
-
-class _Compiler(compiler.CompilerBase):  # type: ignore[misc]
-    def define_pipelines(self) -> list[Any]:
-        pipeline = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
-        pipeline.passes = [
-            (_WrappingLowering if step is typed_passes.NativeLowering else step, description)
-            for step, description in pipeline.passes
-        ]
-        pipeline.finalize()
-        return [pipeline]
 
 
 def kernel_ir(function: FunctionType) -> str:
@@ -114,17 +46,15 @@ def kernel_ir(function: FunctionType) -> str:
 @cache
 def _compiled(function: FunctionType) -> Any:
     """Numba's form of a function whose parameters are all integers."""
-    namespace = globals_used(function)
-    for name, value in namespace.items():
-        if hasattr(value, "is_kernel_helper"):
+    namespace = dict(function.__globals__)
+    for name in namespace.keys() & function.__code__.co_names:
+        if hasattr(value := namespace[name], "is_kernel_helper"):
             namespace[name] = _compiled(value)
         elif hasattr(value, "is_kernel_primitive"):
             namespace[name] = _intrinsic(value)
-    namespace["__name__"] = function.__module__
     twin = FunctionType(function.__code__, namespace, function.__name__)
-    return numba.njit((types.int64,) * function.__code__.co_argcount, pipeline_class=_Compiler, **_OPTIONS)(
-        twin
-    )
+    signature = (types.int64,) * function.__code__.co_argcount
+    return numba.njit(signature, pipeline_class=WrappingCompiler, **_OPTIONS)(twin)
 
 
 @cache
@@ -132,16 +62,16 @@ def _intrinsic(emit: Callable[..., Any]) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         arguments = [
             kind.literal_value
-            if isinstance(kind, types.StringLiteral)  # type: ignore[attr-defined]
-            else context.cast(builder, value, kind, types.int64)
-            for kind, value in zip(signature.args[0], cgutils.unpack_tuple(builder, values[0]), strict=True)
+            if isinstance(kind, types.StringLiteral)
+            else context.cast(builder, builder.extract_value(values[0], position), kind, types.int64)
+            for position, kind in enumerate(signature.args[0])
         ]
         return emit(Emitter(builder), *arguments)
 
     def typer(context: Any, *kinds: Any) -> Any:
         if any(kind == types.unicode_type for kind in kinds):
             return None  # Numba then asks again, with the literal
-        return types.int64(types.StarArgTuple.from_types(kinds)), generate  # type: ignore[attr-defined]
+        return types.int64(types.StarArgTuple.from_types(kinds)), generate
 
     typer.__name__ = emit.__name__
     return intrinsic(typer)

@@ -14,16 +14,16 @@ import sys
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
-from types import CodeType, FunctionType
+from types import FunctionType
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tfutils.jit import cache
+
 Argument = int | bytes | bytearray | memoryview | NDArray[Any]
 _Function = TypeVar("_Function", bound=Callable[..., Any])
-
-ENTRY_NAME = "kernel"
 
 
 def helper(function: _Function) -> _Function:
@@ -52,13 +52,12 @@ class Kernel:
 
     @cached_property
     def _native(self) -> Any:
-        from tfutils.jit import cache, machine
+        from tfutils.jit import machine
 
         target = machine.host_target()
-        paths: set[str] = set()
+        paths = set(Path(__file__).parent.glob("*.py"))
         constants = _dependencies(self.function, paths, set())
-        files = [Path(__file__).with_name("kernel_compiler.py"), *map(Path, sorted(paths))]
-        sources = [file.read_bytes() for file in files]
+        sources = [path.read_bytes() for path in sorted(paths)]
         key = cache.cache_key(["kernel", self.function.__qualname__, target.identity, *constants, *sources])
         code: bytes | memoryview | None = cache.load(key)
         if code is None:
@@ -71,30 +70,25 @@ class Kernel:
                     cache.store(key, code)
         loaded = machine.LoadedObject(bytes(code))
         parameters = [ctypes.c_void_p] * self.function.__code__.co_argcount
-        native: Any = ctypes.CFUNCTYPE(ctypes.c_int64, *parameters)(loaded.address(ENTRY_NAME))
+        native: Any = ctypes.CFUNCTYPE(ctypes.c_int64, *parameters)(loaded.address(machine.ENTRY_NAME))
         native.owner = loaded
         return native
 
 
-def kernel(function: Callable[..., int]) -> Kernel:
-    return Kernel(function)
+kernel = Kernel
 
 
-def globals_used(function: FunctionType) -> dict[str, Any]:
-    code: CodeType = function.__code__
-    return {name: function.__globals__[name] for name in code.co_names if name in function.__globals__}
-
-
-def _dependencies(function: FunctionType, paths: set[str], seen: set[FunctionType]) -> list[str]:
+def _dependencies(function: FunctionType, paths: set[Path], seen: set[FunctionType]) -> list[str]:
     """Adds the files whose source goes into a kernel, and returns the constants that do."""
     seen.add(function)
-    paths.add(function.__code__.co_filename)
+    paths.add(Path(function.__code__.co_filename))
     constants = [function.__module__]
-    for name, value in globals_used(function).items():
+    for name in function.__code__.co_names:
+        value: Any = function.__globals__.get(name)
         if isinstance(value, int | float | bytes | tuple):
             constants.append(f"{name}={value!r}")
         elif hasattr(value, "is_kernel_primitive"):
-            paths.add(str(sys.modules[value.__module__].__file__))
+            paths.add(Path(str(sys.modules[value.__module__].__file__)))
         elif hasattr(value, "is_kernel_helper") and value not in seen:
             constants += _dependencies(value, paths, seen)
     return constants

@@ -8,6 +8,8 @@ from typing import Any
 import llvmlite
 import llvmlite.binding as llvm
 
+ENTRY_NAME = "kernel"  # the one visible function in a kernel's object code
+
 
 @dataclass(frozen=True)
 class Target:

@@ -6,15 +6,41 @@ A `text` is a literal ASCII string.
 """
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, cast
+from typing import Any, Concatenate, ParamSpec, cast
 
-if TYPE_CHECKING:
-    from tfutils.jit.kernel_compiler import Emitter
+from llvmlite import ir
 
 _Parameters = ParamSpec("_Parameters")
+_WORD, _BYTE = ir.IntType(64), ir.IntType(8)
+_FLOAT, _DOUBLE = ir.FloatType(), ir.DoubleType()
 
 
-def primitive(emit: Callable[Concatenate["Emitter", _Parameters], Any]) -> Callable[_Parameters, int]:
+class Emitter:
+    """An IR builder, for code in which every value and address is a word."""
+
+    def __init__(self, builder: Any) -> None:
+        self.builder = builder
+
+    def pointer(self, address: Any, kind: Any = _BYTE) -> Any:
+        return self.builder.inttoptr(address, kind.as_pointer())
+
+    def widen(self, value: Any) -> Any:
+        return self.builder.zext(value, _WORD)
+
+    def constant(self, data: bytes) -> Any:
+        module, kind = self.builder.module, ir.ArrayType(_BYTE, len(data))
+        variable = ir.GlobalVariable(module, kind, module.get_unique_name("constant"))
+        variable.initializer, variable.global_constant = kind(bytearray(data)), True
+        variable.linkage = "internal"
+        return self.builder.ptrtoint(variable, _WORD)
+
+    def call(self, name: str, result: Any, *arguments: Any) -> Any:
+        """Calls the C library."""
+        module, kind = self.builder.module, ir.FunctionType(result, [value.type for value in arguments])
+        return self.builder.call(module.globals.get(name) or ir.Function(module, kind, name), arguments)
+
+
+def primitive(emit: Callable[Concatenate[Emitter, _Parameters], Any]) -> Callable[_Parameters, int]:
     emit.is_kernel_primitive = True  # type: ignore[attr-defined]
     return cast(Callable[_Parameters, int], emit)
 
@@ -22,78 +48,55 @@ def primitive(emit: Callable[Concatenate["Emitter", _Parameters], Any]) -> Calla
 def table(make: Callable[[], bytes]) -> Callable[[], int]:
     """Marks a function that makes constant bytes. In a kernel, calling it gives their address."""
 
-    def emit(code: "Emitter") -> Any:
+    def emit(code: Emitter) -> Any:
         return code.constant(make())
 
     emit.__module__, emit.__name__ = make.__module__, make.__name__
     return primitive(emit)
 
 
-@primitive
-def load8(code: "Emitter", address: int) -> Any:
-    return code.load(address, 8)
+def _load_and_store(kind: Any) -> tuple[Callable[[int], int], Callable[[int, int], int]]:
+    def load(code: Emitter, address: int) -> Any:
+        return code.widen(code.builder.load(code.pointer(address, kind), align=1))
+
+    def store(code: Emitter, address: int, value: int) -> Any:
+        """Returns the address after what it stored."""
+        code.builder.store(code.builder.trunc(value, kind), code.pointer(address, kind), align=1)
+        return code.builder.add(address, _WORD(kind.width // 8))
+
+    return primitive(load), primitive(store)
+
+
+load8, store8 = _load_and_store(_BYTE)
+load16, store16 = _load_and_store(ir.IntType(16))
+load32, store32 = _load_and_store(ir.IntType(32))
+load64, store64 = _load_and_store(_WORD)
 
 
 @primitive
-def load16(code: "Emitter", address: int) -> Any:
-    return code.load(address, 16)
-
-
-@primitive
-def load32(code: "Emitter", address: int) -> Any:
-    return code.load(address, 32)
-
-
-@primitive
-def load64(code: "Emitter", address: int) -> Any:
-    return code.load(address, 64)
-
-
-@primitive
-def store8(code: "Emitter", address: int, value: int) -> Any:
-    """Like every store, returns the address after what it stored."""
-    return code.store(address, value, 8)
-
-
-@primitive
-def store16(code: "Emitter", address: int, value: int) -> Any:
-    return code.store(address, value, 16)
-
-
-@primitive
-def store32(code: "Emitter", address: int, value: int) -> Any:
-    return code.store(address, value, 32)
-
-
-@primitive
-def store64(code: "Emitter", address: int, value: int) -> Any:
-    return code.store(address, value, 64)
-
-
-@primitive
-def copy(code: "Emitter", address: int, source: int, size: int) -> Any:
+def copy(code: Emitter, address: int, source: int, size: int) -> Any:
     """Returns the end of the copy. The two may overlap."""
-    code.call("memmove", code.bytes, code.pointer(address), code.pointer(source), size)
+    code.call("memmove", _BYTE.as_pointer(), code.pointer(address), code.pointer(source), size)
     return code.builder.add(address, size)
 
 
 @primitive
-def put(code: "Emitter", address: int, text: str) -> Any:
+def put(code: Emitter, address: int, text: str) -> Any:
     """Writes the text and returns its end."""
     emit: Any = copy
-    return emit(code, address, code.constant(text.encode()), code.word(len(text)))
+    return emit(code, address, code.constant(text.encode()), _WORD(len(text)))
 
 
 @primitive
-def same_bytes(code: "Emitter", address: int, other: int, size: int) -> Any:
-    order = code.call("memcmp", code.integer(32), code.pointer(address), code.pointer(other), size)
+def same_bytes(code: Emitter, address: int, other: int, size: int) -> Any:
+    order = code.call("memcmp", ir.IntType(32), code.pointer(address), code.pointer(other), size)
     return code.widen(code.builder.icmp_signed("==", order, order.type(0)))
 
 
 @primitive
-def starts_with(code: "Emitter", address: int, end: int, text: str) -> Any:
+def starts_with(code: Emitter, address: int, end: int, text: str) -> Any:
     """The text's length if the bytes from `address` to `end` start with it, else 0."""
-    builder, size = code.builder, code.word(len(text))
+    builder, size = code.builder, _WORD(len(text))
     constant = code.constant(text.encode())
     fits = builder.icmp_signed(">=", builder.sub(end, address), size)
     emit: Any = same_bytes
@@ -102,60 +105,61 @@ def starts_with(code: "Emitter", address: int, end: int, text: str) -> Any:
 
 
 @primitive
-def shift_right(code: "Emitter", value: int, count: int) -> Any:
+def shift_right(code: Emitter, value: int, count: int) -> Any:
     """Shifts zeros in. The count is below 64."""
     return code.builder.lshr(value, count)
 
 
 @primitive
-def is_below(code: "Emitter", left: int, right: int) -> Any:
+def is_below(code: Emitter, left: int, right: int) -> Any:
     """Compares as unsigned."""
     return code.widen(code.builder.icmp_unsigned("<", left, right))
 
 
 @primitive
-def divide(code: "Emitter", value: int, divisor: int) -> Any:
+def divide(code: Emitter, value: int, divisor: int) -> Any:
     """Divides as unsigned."""
     return code.builder.udiv(value, divisor)
 
 
 @primitive
-def multiply_high(code: "Emitter", left: int, right: int) -> Any:
+def multiply_high(code: Emitter, left: int, right: int) -> Any:
     """The upper half of the unsigned product."""
-    builder, wide = code.builder, code.integer(128)
+    builder, wide = code.builder, ir.IntType(128)
     product = builder.mul(builder.zext(left, wide), builder.zext(right, wide))
-    return builder.trunc(builder.lshr(product, wide(64)), code.word)
+    return builder.trunc(builder.lshr(product, wide(64)), _WORD)
 
 
 @primitive
-def leading_zeros(code: "Emitter", value: int) -> Any:
-    return code.builder.ctlz(value, code.integer(1)(0))
+def leading_zeros(code: Emitter, value: int) -> Any:
+    return code.builder.ctlz(value, ir.IntType(1)(0))
 
 
 @primitive
-def narrow_float(code: "Emitter", bits: int) -> Any:
+def narrow_float(code: Emitter, bits: int) -> Any:
     """From a double's bits to those of the nearest float."""
     builder = code.builder
-    single = builder.fptrunc(builder.bitcast(bits, code.double), code.single)
-    return code.widen(builder.bitcast(single, code.integer(32)))
+    single = builder.fptrunc(builder.bitcast(bits, _DOUBLE), _FLOAT)
+    return code.widen(builder.bitcast(single, ir.IntType(32)))
 
 
 @primitive
-def widen_float(code: "Emitter", bits: int) -> Any:
+def widen_float(code: Emitter, bits: int) -> Any:
     """From a float's bits to those of the same number as a double."""
     builder = code.builder
-    single = builder.bitcast(builder.trunc(bits, code.integer(32)), code.single)
-    return builder.bitcast(builder.fpext(single, code.double), code.word)
+    single = builder.bitcast(builder.trunc(bits, ir.IntType(32)), _FLOAT)
+    return builder.bitcast(builder.fpext(single, _DOUBLE), _WORD)
 
 
 @primitive
-def strtod(code: "Emitter", address: int) -> Any:
+def strtod(code: Emitter, address: int) -> Any:
     """The C library's reading of a NUL-terminated number, as a double's bits."""
-    number = code.call("strtod", code.double, code.pointer(address), code.bytes(None))
-    return code.builder.bitcast(number, code.word)
+    number = code.call("strtod", _DOUBLE, code.pointer(address), _BYTE.as_pointer()(None))
+    return code.builder.bitcast(number, _WORD)
 
 
 @primitive
-def scratch(code: "Emitter") -> Any:
+def scratch(code: Emitter) -> Any:
     """The address of 1 KiB on the calling function's stack."""
-    return code.allocate(1024)
+    with code.builder.goto_entry_block():
+        return code.builder.ptrtoint(code.builder.alloca(ir.ArrayType(_WORD, 128)), _WORD)

@@ -5,10 +5,6 @@ from dataclasses import dataclass
 from enum import IntEnum
 
 WORD = 8
-# NumPy's public PyArrayObject: the object's header, then data, nd, dimensions and strides.
-ARRAY_DATA_OFFSET = object.__basicsize__
-ARRAY_STRIDES_OFFSET = ARRAY_DATA_OFFSET + 3 * WORD
-TUPLE_ITEMS_OFFSET = tuple.__basicsize__
 
 EVALUATE, RUN_ROWS, RUN_BLOCKS = "evaluate", "run_rows", "run_blocks"
 # (constants, workspace, a tuple of the columns read and then those written, start, stop, first key) -> 0,

@@ -8,8 +8,8 @@ from tfutils.native.blocks import for_block
 from tfutils.native.builder import Vectors
 from tfutils.native.entries import emit_evaluate, emit_rows
 from tfutils.native.graph import Constant, CountAbove, Graph, Input, MatMul, Node, View
-from tfutils.native.kernel import Kernel
 from tfutils.native.memory import ConstantPool
+from tfutils.native.routine import Routine
 from tfutils.native.schedule import Schedule, output_record
 
 _OPERATIONS_WORTH_THE_GIL = 1_000_000
@@ -17,8 +17,8 @@ _BLOCK_SIZES = (96, 48, 24, 12, 6)  # multiples of the usual tile heights
 _SMALL_BLOCK_BYTES = 32 << 10
 
 
-def compile_graph(graph: Graph, target: Target, vectors: Vectors | None = None) -> Program:
-    vectors = vectors or Vectors.of(target)
+def compile_graph(graph: Graph, target: Target) -> Program:
+    vectors = Vectors.of(target)
     module = ir.Module()
     module.triple = target.triple
     pool = ConstantPool()
@@ -27,15 +27,15 @@ def compile_graph(graph: Graph, target: Target, vectors: Vectors | None = None) 
     columns = sorted({node.name for node in nodes if isinstance(node, Input)})
     operations = sum(map(_operations, nodes))
 
-    kernel = Kernel(module, "event", Schedule(graph, outputs, None), pool, vectors)
+    routine = Routine(module, "event", Schedule(graph, outputs, None), pool, vectors)
     event_bytes = max(
-        emit_evaluate(module, kernel, outputs, release_gil=operations > _OPERATIONS_WORTH_THE_GIL),
-        emit_rows(module, RUN_ROWS, kernel, 1, graph.input_record, columns, outputs),
+        emit_evaluate(module, routine, outputs, release_gil=operations > _OPERATIONS_WORTH_THE_GIL),
+        emit_rows(module, RUN_ROWS, routine, 1, graph.input_record, columns, outputs),
     )
     events, block_bytes = _block_events(nodes, event_bytes), 0
     if events > 1:
-        kernel = Kernel(module, "block", Schedule(for_block(graph, events), outputs, events), pool, vectors)
-        block_bytes = emit_rows(module, RUN_BLOCKS, kernel, events, graph.input_record, columns, outputs)
+        routine = Routine(module, "block", Schedule(for_block(graph, events), outputs, events), pool, vectors)
+        block_bytes = emit_rows(module, RUN_BLOCKS, routine, events, graph.input_record, columns, outputs)
     code = compile_object(str(module), target, optimize=False)
     return Program(code, pool.content(), columns, event_bytes, block_bytes, events, operations)
 

@@ -36,11 +36,9 @@ def flushing_caller() -> Callable[[Callable[..., Any], tuple[Any, ...]], Any]:
     """A function that calls `function(*arguments)` with denormals flushed, and passes its exceptions on."""
     target, module = host_target(), ir.Module()
     module.triple = target.triple
-    call_object = ir.FunctionType(POINTER, [POINTER, POINTER])
-    code = Builder(module, "call", POINTER, call_object.args)
+    code = Builder(module, "call", POINTER, [POINTER, POINTER])
     restore = flush_denormals(code)
-    address = ctypes.cast(ctypes.pythonapi.PyObject_CallObject, ctypes.c_void_p).value
-    result = code.call(code.inttoptr(I64(address), call_object.as_pointer()), code.function.args)
+    result = code.external("PyObject_CallObject", POINTER, *code.function.args)
     restore()
     code.ret(result)
     loaded = LoadedObject(compile_object(str(module), target, optimize=False))

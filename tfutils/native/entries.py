@@ -10,25 +10,18 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 
-from tfutils.native.abi import (
-    ARRAY_DATA_OFFSET,
-    ARRAY_STRIDES_OFFSET,
-    EVALUATE,
-    FAULT_LIMIT,
-    TUPLE_ITEMS_OFFSET,
-    WORD,
-    Slot,
-)
+from tfutils.native.abi import EVALUATE, FAULT_LIMIT, WORD, Slot
 from tfutils.native.builder import I1, I32, I64, POINTER, VOID, Builder, Value, as_index
 from tfutils.native.denormals import flush_denormals
-from tfutils.native.kernel import Kernel
+from tfutils.native.internals import ARRAY_DATA_OFFSET, ARRAY_STRIDES_OFFSET, TUPLE_ITEMS_OFFSET
+from tfutils.native.routine import Routine
 from tfutils.native.schedule import aligned
 
 Record = np.dtype[np.void]
 _NULL = POINTER(None)
 
 
-def emit_evaluate(module: Any, kernel: Kernel, outputs: Record, *, release_gil: bool) -> int:
+def emit_evaluate(module: Any, routine: Routine, outputs: Record, *, release_gil: bool) -> int:
     """Returns the size of the workspace that it needs."""
     code = Builder(module, EVALUATE, POINTER, [POINTER, POINTER])
     state = _pointer_at(code, code.function.args[0], ARRAY_DATA_OFFSET)
@@ -44,12 +37,12 @@ def emit_evaluate(module: Any, kernel: Kernel, outputs: Record, *, release_gil: 
 
     fault_unless_zero(slot(Slot.STATUS, I64))
     scratch, key = slot(Slot.WORKSPACE), slot(Slot.NEXT_KEY, I64)
-    results = code.past(scratch, kernel.scratch_bytes)
+    results = code.past(scratch, routine.scratch_bytes)
     code.write(scratch, key)
     code.write(code.past(state, Slot.NEXT_KEY, WORD), code.add(key, I64(1)))
     thread = code.external("PyEval_SaveThread", POINTER) if release_gil else None
     restore = flush_denormals(code)
-    kernel.call(code, slot(Slot.CONSTANTS), slot(Slot.INPUTS), results, scratch)
+    routine.call(code, slot(Slot.CONSTANTS), slot(Slot.INPUTS), results, scratch)
     restore()
     if thread:
         code.external("PyEval_RestoreThread", VOID, thread)
@@ -66,16 +59,22 @@ def emit_evaluate(module: Any, kernel: Kernel, outputs: Record, *, release_gil: 
         code.write(code.past(arrays, TUPLE_ITEMS_OFFSET + index * WORD), array)
         code.external("Py_DecRef", VOID, previous)
     code.ret(result)
-    return kernel.scratch_bytes + outputs.itemsize
+    return routine.scratch_bytes + outputs.itemsize
 
 
 def emit_rows(
-    module: Any, name: str, kernel: Kernel, events: int, inputs: Record, read: Sequence[str], outputs: Record
+    module: Any,
+    name: str,
+    routine: Routine,
+    events: int,
+    inputs: Record,
+    read: Sequence[str],
+    outputs: Record,
 ) -> int:
-    """An `abi.RowsFunction`, for a kernel of `events` events. Returns the size of its workspace."""
+    """An `abi.RowsFunction`, for a routine of `events` events. Returns the size of its workspace."""
     code = Builder(module, name, I64, [POINTER, POINTER, POINTER, I64, I64, I64])
     constants, scratch, columns, start, stop, first_key = code.function.args
-    records = code.past(scratch, kernel.scratch_bytes)
+    records = code.past(scratch, routine.scratch_bytes)
     results = code.past(records, aligned(events * inputs.itemsize))
     read_fields = [dict(zip(inputs.names or (), _fields(inputs), strict=True))[each] for each in read]
     *written_fields, (_, status_offset) = _fields(outputs)
@@ -105,21 +104,21 @@ def emit_rows(
                 _copy(code, cell(column, event), code.past(result, offset), field.itemsize)
 
         code.repeat(events, copy_in)
-        kernel.call(code, constants, records, results, scratch)
+        routine.call(code, constants, records, results, scratch)
         code.repeat(events, copy_out)
 
     restore = flush_denormals(code)
     code.repeat(code.sub(stop, start), block, events)
     restore()
     code.ret(I64(0))
-    return kernel.scratch_bytes + aligned(events * inputs.itemsize) + events * outputs.itemsize
+    return routine.scratch_bytes + aligned(events * inputs.itemsize) + events * outputs.itemsize
 
 
 def _empty_result(code: Builder, slot: Any, count: int) -> list[Value]:
     """A result and its tuple: the spare ones if nobody else holds them, as CPython's `zip` does, else new."""
     spare = slot(Slot.SPARE_RESULT)
     spare_arrays = _pointer_at(code, spare, slot(Slot.ARRAYS_OFFSET, I64))
-    references = code.add(code.load(spare, typ=I64), code.load(spare_arrays, typ=I64))
+    references = code.add(code.load(spare, typ=I64), code.load(spare_arrays, typ=I64))  # see `internals`
     with code.if_else(code.icmp_signed("==", references, I64(2))) as (is_free, is_held):
         with is_free:
             code.external("Py_IncRef", VOID, spare)

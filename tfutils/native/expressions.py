@@ -14,7 +14,7 @@ from tfutils.native.traversal import postorder
 
 
 class Region(IntEnum):
-    """The four pointers that a kernel is called with."""
+    """The four pointers that a routine is called with."""
 
     CONSTANTS = 0
     INPUTS = 1

@@ -1,4 +1,4 @@
-"""Emits the steps that evaluate a fused expression: plain stores, reductions and scans."""
+"""Emits the sweeps that evaluate a fused expression: plain stores, reductions and scans."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -10,7 +10,7 @@ from tfutils.native.builder import Builder, Value, Vectors, filled, register_typ
 from tfutils.native.expressions import Expression, Load, Pick, Region, loads, parts
 from tfutils.native.graph import CountAbove, Reduce, Scan
 from tfutils.native.memory import Cursor, Cursors, Memory, entered, simplified
-from tfutils.native.schedule import Step
+from tfutils.native.schedule import Sweep
 from tfutils.native.search import count_above
 
 _INDEX = np.dtype(np.int64)
@@ -25,11 +25,11 @@ class Loops:
         self._memory = memory
         self._vectors = vectors
 
-    def emit(self, step: Step, row: Value | None = None) -> None:
-        """The whole step, or one row of it."""
-        (source,) = step.sources
-        cursors = self._memory.cursors([step.target, *loads(source)])
-        shape = list(step.target.array.shape[: -1 if isinstance(step.node, Scan) else None])
+    def emit(self, sweep: Sweep, row: Value | None = None) -> None:
+        """The whole sweep, or one row of it."""
+        (source,) = sweep.sources
+        cursors = self._memory.cursors([sweep.target, *loads(source)])
+        shape = list(sweep.target.array.shape[: -1 if isinstance(sweep.node, Scan) else None])
         while row is not None:
             cursors = entered(self._code, cursors, row if shape[0] > 1 else 0)
             row = None if shape.pop(0) > 1 else row
@@ -37,14 +37,14 @@ class Loops:
 
         def chunk(inner: Cursors, start: Value, width: int) -> None:
             at = self._advanced(inner, start)
-            if isinstance(step.node, Scan):
-                self._scan(step.node, source, step.target, at, width)
-            elif isinstance(step.node, Reduce):
-                self._write(at[step.target], self._reduce(step.node, source, at, width))
+            if isinstance(sweep.node, Scan):
+                self._scan(sweep.node, source, sweep.target, at, width)
+            elif isinstance(sweep.node, Reduce):
+                self._write(at[sweep.target], self._reduce(sweep.node, source, at, width))
             else:
-                self._write(at[step.target], self._evaluate(source, at, width))
+                self._write(at[sweep.target], self._evaluate(source, at, width))
 
-        width = self._width(step, cursors)
+        width = self._width(sweep, cursors)
         nest(
             self._code,
             sizes[:-1],
@@ -54,14 +54,14 @@ class Loops:
             ),
         )
 
-    def _width(self, step: Step, cursors: Cursors) -> int:
-        (source,) = step.sources
+    def _width(self, sweep: Sweep, cursors: Cursors) -> int:
+        (source,) = sweep.sources
         if any(isinstance(getattr(part, "node", None), CountAbove) for part in parts(source)):
             return 1  # its vectors hold thresholds, not elements
-        lanes = self._vectors.lanes(step.target.array.dtype)
-        if isinstance(step.node, Reduce):
+        lanes = self._vectors.lanes(sweep.target.array.dtype)
+        if isinstance(sweep.node, Reduce):
             return 1 if _is_read_along_last_axis(source) else lanes * _PARALLEL_SUMS // 2
-        axis = -2 if isinstance(step.node, Scan) else -1
+        axis = -2 if isinstance(sweep.node, Scan) else -1
         is_adjacent = [cursor.strides[axis] == cursor.dtype.itemsize for cursor in cursors.values()]
         return lanes if any(is_adjacent) or len(parts(source)) > 8 else 1
 

@@ -14,7 +14,7 @@ from tfutils.native.expressions import Load
 from tfutils.native.graph import Array, MatMul
 from tfutils.native.loops import nest
 from tfutils.native.memory import Cursor, Cursors, Memory
-from tfutils.native.schedule import ALIGNMENT, Step
+from tfutils.native.schedule import ALIGNMENT, Sweep
 
 _SUMS_IN_FLIGHT = 8
 _UNROLLED_PRODUCTS = 32
@@ -31,21 +31,21 @@ class _Strips:
 
 
 class Product:
-    def __init__(self, code: Builder, memory: Memory, vectors: Vectors, step: Step, node: MatMul) -> None:
-        self._code, self._memory, self._step, self._node = code, memory, step, node
+    def __init__(self, code: Builder, memory: Memory, vectors: Vectors, sweep: Sweep, node: MatMul) -> None:
+        self._code, self._memory, self._sweep, self._node = code, memory, sweep, node
         self._lanes = vectors.lanes(node.dtype)
         self._rows, self._columns = node.shape[-2:]
         self._depth = node.operands[0].shape[-1]
         strips = math.ceil(self._columns / self._lanes)
         # Few of a masked product's rows are live as a rule, so tall tiles would be mostly repeats.
-        expected_rows = min(self._rows, 8) if step.rows else self._rows
+        expected_rows = min(self._rows, 8) if sweep.rows else self._rows
         self._tile_rows, self._tile_strips = _best_tile(expected_rows, strips, node.chains, vectors.count)
 
     def emit(self) -> None:
-        left, right = self._step.sources
+        left, right = self._sweep.sources
         assert isinstance(left, Load) and isinstance(right, Load)
         is_weights = right.is_weight_matrix
-        cursors = self._memory.cursors([self._step.target, left, *([] if is_weights else [right])])
+        cursors = self._memory.cursors([self._sweep.target, left, *([] if is_weights else [right])])
 
         def one_matrix(at: Cursors) -> None:
             if is_weights:
@@ -54,7 +54,7 @@ class Product:
                 strips = _Strips(
                     at[right].pointer, at[right].strides[0], self._lanes * self._node.dtype.itemsize, False
                 )
-            self._matrix(at[self._step.target], at[left], strips)
+            self._matrix(at[self._sweep.target], at[left], strips)
 
         nest(self._code, self._node.shape[:-2], cursors, one_matrix)
 
@@ -68,7 +68,7 @@ class Product:
         return _Strips(self._memory.constant(packed), row_bytes, packed.strides[0], True)
 
     def _matrix(self, target: Cursor, left: Cursor, right: _Strips) -> None:
-        code, live = self._code, self._step.rows
+        code, live = self._code, self._sweep.rows
         row_list = self._memory.cursor(live.memory) if live else None
         count = code.read(row_list.pointer, row_list.dtype) if row_list else self._rows
 

@@ -1,4 +1,4 @@
-"""Where a kernel's values are: the pool of constants, and the addresses of leaves inside a loop nest."""
+"""Where a routine's values are: the pool of constants, and the addresses of leaves inside a loop nest."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass

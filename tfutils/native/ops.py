@@ -1,7 +1,6 @@
 """Builds graph nodes, with NumPy's names and broadcasting. A Python number takes its neighbour's type."""
 
 import math
-from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -13,7 +12,6 @@ from tfutils.native.graph import (
     Array,
     Concat,
     Constant,
-    CountAbove,
     Elementwise,
     Lookup,
     MatMul,
@@ -148,18 +146,6 @@ def take(table: Node, indices: Node, axis: int = 0, batch_dims: int = 0) -> Node
         indices, (*indices.shape[:batch_dims], *[1] * (axis - batch_dims), *picked, *[1] * len(after))
     )
     return Lookup(table.dtype, shape, (spread, broadcast_to(aligned, shape)))
-
-
-def bucketize(x: Node, boundaries: Array) -> Node:
-    """Where a binary search of the boundaries ends for each element, as int32. A NaN goes last."""
-    # Quantiles repeat a lot, so search the distinct ones and look the answer up. Real ones include NaNs,
-    # and then only the same search as C++'s upper_bound gives the same answers.
-    distinct = np.unique(boundaries[~np.isnan(boundaries)]).astype(x.dtype)[::-1]
-    listed = boundaries.tolist()
-    buckets = np.array([bisect_right(listed, value) for value in (*distinct.tolist(), -math.inf)], np.int32)
-    if not len(distinct):
-        return broadcast_to(as_node(buckets[0]), x.shape)
-    return take(as_node(buckets), CountAbove(np.dtype(np.int32), x.shape, (x,), distinct))
 
 
 def reduce(op: str, x: Node, axes: Sequence[int] | None = None, *, keepdims: bool = False) -> Node:

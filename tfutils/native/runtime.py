@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfutils.jit.machine import LoadedObject
-from tfutils.native.abi import EVALUATE, FAULT_LIMIT, RUN_BLOCKS, RUN_ROWS, WORD, Program, RowsFunction, Slot
+from tfutils.native.abi import EVALUATE, FAULT_LIMIT, RUN_BLOCKS, RUN_ROWS, Program, RowsFunction, Slot
+from tfutils.native.internals import NEW_ARRAY, slot_offset
 
 _METH_NOARGS = 4
-_NEW_FROM_DESCR = 94  # its place in NumPy's C API table, which is stable
 _OPERATIONS_PER_TASK = 8_000_000  # about a quarter of a millisecond: less would not repay waking a thread
 _TASKS_PER_CORE = 16
 
@@ -41,10 +41,8 @@ class LoadedProgram:
 
     def __init__(self, program: Program) -> None:
         self.columns = program.columns
-        self.event_workspace_bytes, self.block_workspace_bytes = (
-            program.event_workspace_bytes,
-            program.block_workspace_bytes,
-        )
+        self.event_workspace_bytes = program.event_workspace_bytes
+        self.block_workspace_bytes = program.block_workspace_bytes
         self.block_events, self.operations = program.block_events, program.operations
         self._object = LoadedObject(program.code)
         self.constants = _aligned_zeros(len(program.constants))
@@ -90,8 +88,8 @@ class Machine:
         objects[Slot.SPARE_RESULT] = result_type(tuple(None for _ in outputs), names)
         words[list(objects)] = [id(each) for each in objects.values()]
         words[Slot.DTYPES :] = [id(dtype) for dtype, _ in outputs]
-        words[[Slot.ARRAYS_OFFSET, Slot.NAMES_OFFSET]] = [_slot_offset(each) for each in result_slots]
-        words[Slot.NEW_ARRAY] = _numpy_api()[_NEW_FROM_DESCR]
+        words[[Slot.ARRAYS_OFFSET, Slot.NAMES_OFFSET]] = [slot_offset(each) for each in result_slots]
+        words[Slot.NEW_ARRAY] = NEW_ARRAY
         state = words.view(_State)
         state.referents = program, inputs, outputs, workspace, objects
         self.evaluate: Callable[[], Any] = _new_builtin(ctypes.addressof(program.method), state, None)
@@ -166,25 +164,9 @@ _new_builtin = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_ob
 
 
 @cache
-def _numpy_api() -> Any:
-    table = ctypes.PYFUNCTYPE(ctypes.POINTER(ctypes.c_void_p), ctypes.py_object, ctypes.c_char_p)
-    return table(("PyCapsule_GetPointer", ctypes.pythonapi))(np._core._multiarray_umath._ARRAY_API, None)  # type: ignore[attr-defined]
-
-
-@cache
-def _slot_offset(descriptor: Any) -> int:
-    """Where instances keep this member of `__slots__`, found by planting a marker there."""
-    owner = descriptor.__objclass__
-    probe, marker = owner.__new__(owner), object()
-    descriptor.__set__(probe, marker)
-    words = (ctypes.c_void_p * (owner.__basicsize__ // WORD)).from_address(id(probe))
-    return list(words).index(id(marker)) * WORD
-
-
-@cache
 def _thread_pool(process: int) -> Any:
     """One for each process, since threads do not survive a fork."""
-    from concurrent.futures import ThreadPoolExecutor
+    from concurrent.futures import ThreadPoolExecutor  # it would add 6% to a cached start
 
     return ThreadPoolExecutor(os.cpu_count(), "tfutils-batch")
 

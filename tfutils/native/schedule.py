@@ -1,4 +1,4 @@
-"""Decides which nodes get memory and which fuse into their users, giving a list of steps to emit."""
+"""Decides which nodes get memory and which fuse into their users, giving a list of sweeps to emit."""
 
 import math
 from collections import defaultdict
@@ -38,8 +38,8 @@ class RowList:
 
 
 @dataclass(frozen=True, eq=False)
-class Step:
-    """Fills `target` as `node` says, else with `sources[0]`. It may skip rows that are not in `rows`."""
+class Sweep:
+    """One pass that fills `target` as `node` says, else with `sources[0]`. It may keep to `rows`."""
 
     node: Node | Mask | None
     target: Load
@@ -59,7 +59,7 @@ class Schedule:
     """
 
     def __init__(self, source: graph.Graph, outputs: np.dtype[np.void], events: int | None) -> None:
-        self.steps: list[Step] = []
+        self.sweeps: list[Sweep] = []
         self._used = 0
         stack = () if events is None else (events,)
         self._keys = self._allocate(np.uint64, stack)
@@ -83,7 +83,7 @@ class Schedule:
         results = Buffer(Region.OUTPUTS, 0, np.empty(stack, outputs))
         for index, root in enumerate(roots):
             self._add(None, Load(results, results.base[str(index)]), [self._values[root]], root)
-        self._gather_masked_steps()
+        self._gather_masked_sweeps()
         self.scratch_bytes = aligned(self._used)
 
     def _expression(self, node: Node) -> Expression:
@@ -144,7 +144,7 @@ class Schedule:
         if mask := self._masks.get(owner):
             if mask not in self._row_lists:
                 memory = self._allocate(np.int64, (mask.condition.size + 1,))
-                self.steps.append(Step(mask, memory, (self._copied(mask.condition),), None))
+                self.sweeps.append(Sweep(mask, memory, (self._copied(mask.condition),), None))
                 self._row_lists[mask] = RowList(memory, mask.condition.size)
             rows = self._row_lists[mask]
             sizes = target.array.shape[: -1 if isinstance(kind, graph.Scan | graph.MatMul) else None]
@@ -153,7 +153,7 @@ class Schedule:
             )
             if next((size for size in sizes if size > 1), None) != rows.total or is_piece_of_rows:
                 rows = None
-        self.steps.append(Step(kind, target, tuple(sources), rows))
+        self.sweeps.append(Sweep(kind, target, tuple(sources), rows))
 
     def _allocate(self, dtype: Any, shape: tuple[int, ...]) -> Load:
         size = math.prod(shape) * np.dtype(dtype).itemsize
@@ -164,13 +164,13 @@ class Schedule:
         base = np.empty(shape, dtype)
         return Load(Buffer(Region.SCRATCH, offset, base), base)
 
-    def _gather_masked_steps(self) -> None:
-        """Moves other work ahead where it can go, so that steps over the same live rows can share a loop."""
+    def _gather_masked_sweeps(self) -> None:
+        """Moves other work ahead where it can go, so that sweeps over the same live rows can share a loop."""
         late: set[Buffer] = set()
-        for step in self.steps:
-            if step.rows or any(load.buffer in late for source in step.sources for load in loads(source)):
-                late.add(step.target.buffer)
-        self.steps.sort(key=lambda step: step.target.buffer in late)
+        for sweep in self.sweeps:
+            if sweep.rows or any(load.buffer in late for source in sweep.sources for load in loads(source)):
+                late.add(sweep.target.buffer)
+        self.sweeps.sort(key=lambda sweep: sweep.target.buffer in late)
 
 
 def aligned(offset: int, size: int = ALIGNMENT) -> int:

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 from tfutils.errors import DataError, SpecError
@@ -117,8 +118,6 @@ def _in_threads(
     finish: Callable[[Chunk, BatchInfo], Batch], chunks: Iterator[tuple[Chunk, BatchInfo]], workers: int
 ) -> Generator[Batch, None, None]:
     """The rows are read in the consumer's own thread, so nothing goes on once it stops asking."""
-    from concurrent.futures import Future, ThreadPoolExecutor
-
     pool = ThreadPoolExecutor(workers, thread_name_prefix="tfutils-batch")
     ahead: deque[Future[Batch]] = deque()
     try:

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from tfutils.errors import SpecError, checked_path, suggest
-from tfutils.logging.io.files import OutputFile, naming_failures
+from tfutils.files import write_files
 from tfutils.pipeline.json_fields import checked_fields, inside, parsed_list
 from tfutils.pipeline.quantiles import Quantiles
 from tfutils.pipeline.step_featurizer import STEP_TYPES, Feature, StepFeaturizer
@@ -39,16 +39,8 @@ def save_featurizer(path: str | os.PathLike[str], featurizer: StepFeaturizer) ->
     """Writes a file that stands alone: the boundaries of `Quantiles` go in it too."""
     if not isinstance(featurizer, StepFeaturizer) or featurizer.cache_key() is None:
         raise SpecError(f"JSON holds features and their steps, not the code of {type(featurizer).__name__}")
-    path = checked_path(path)
     lines = ",\n".join(f"  {json.dumps(_feature_fields(feature))}" for feature in featurizer.features)
-    with naming_failures(path):
-        output = OutputFile(path, atomic=True, gzip=False)
-        try:
-            output.file.write(f'{{"features": [\n{lines}\n]}}\n'.encode())
-            output.close()
-            output.commit()
-        finally:
-            output.abandon()
+    write_files({checked_path(path): f'{{"features": [\n{lines}\n]}}\n'})
 
 
 class _Parser:

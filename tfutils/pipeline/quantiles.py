@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from tfutils.errors import SpecError
 from tfutils.pipeline.arrays import Namespace
 from tfutils.pipeline.checks import checked_switch
+from tfutils.pipeline.fitting import fit_boundaries
 from tfutils.pipeline.rows import Rows
 from tfutils.pipeline.steps import DOUBLE, FLOAT, Step, finite_numbers
 
@@ -57,8 +58,6 @@ class Quantiles(Step):
     @classmethod
     def fit(cls, rows: Rows, name: str, **options: bool) -> "Quantiles":
         """From the finite values of a log's column: 1,000 boundaries, as ml-compiler-opt takes them."""
-        from tfutils.pipeline.fitting import fit_boundaries
-
         return cls(fit_boundaries(rows, name), **options)
 
     def _apply(self, xp: Namespace, tensor: Any, batch_axes: int) -> Any:

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from tfutils.errors import DataError, SpecError
 from tfutils.pipeline.arrays import Namespace, namespace_of
 from tfutils.pipeline.checks import checked_switch
+from tfutils.pipeline.fitting import fit_moments
 from tfutils.pipeline.rows import Rows
 from tfutils.specs import TensorSpec, checked_elements, element_type, type_name
 from tfutils.specs.inference import refuse_masked
@@ -68,8 +69,6 @@ class Normalize(Step):
     @classmethod
     def fit(cls, rows: Rows, name: str, channels: int = 1) -> "Normalize":
         """From the finite values of a log's column. A channel that never varies gets a std of 1."""
-        from tfutils.pipeline.fitting import fit_moments
-
         mean, std = fit_moments(rows, name, channels)
         return cls(mean, np.where(std > 0, std, 1))
 

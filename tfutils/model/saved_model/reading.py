@@ -53,13 +53,10 @@ class SavedModel:
     def meta_graph(self) -> Any:
         return self._loader.saved_model.meta_graphs[self.tag_sets.index(self.tags)]
 
-    def nodes(self) -> Iterator[Any]:
-        return all_nodes(self.meta_graph.graph_def)
-
     def seed_random_ops(self, seed: int | None) -> None:
         """Replaces the seeds that were saved, which would repeat the same draws in every process."""
         generator = np.random.default_rng(seed)
-        for node in self.nodes():
+        for node in all_nodes(self.meta_graph.graph_def):
             if node.op in RANDOM_OPS:
                 node.attr["seed"].i, node.attr["seed2"].i = generator.integers(1, 2**63, 2).tolist()
 
@@ -67,7 +64,9 @@ class SavedModel:
         """A session with the variables restored, and the assets and tables ready."""
         session = tf.compat.v1.Session(graph=tf.Graph(), config=_SESSION_CONFIG)
         with self.failures_as_model_errors("it cannot be loaded"), session.graph.as_default():
-            has_variables = any(node.op in ("VarHandleOp", "VariableV2") for node in self.nodes())
+            has_variables = any(
+                node.op in ("VarHandleOp", "VariableV2") for node in self.meta_graph.graph_def.node
+            )
             index = self.folder / "variables" / "variables.index"
             if has_variables and self.meta_graph.HasField("saver_def") and not index.is_file():
                 raise ModelError(f"{self.folder}: its weights are missing: there is no {index}")

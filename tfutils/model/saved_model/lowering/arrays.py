@@ -8,7 +8,7 @@ import numpy as np
 
 from tfutils.errors import UnsupportedModelError
 from tfutils.model.saved_model.lowering.registry import Op, known, known_list, lowers
-from tfutils.native import ops
+from tfutils.native import checks, compound, ops
 from tfutils.native.graph import Constant, Node
 
 
@@ -157,25 +157,17 @@ def gather(op: Op, table: Node, indices: Node, axis: Node | None = None) -> Node
     along = batch_dims if axis is None else range(table.ndim)[known(axis)]
     if batch_dims and along == 0:  # TensorFlow's default axis is the first after the batch
         along = batch_dims
-    _require_indices(op, indices, table.shape[along])
-    return ops.take(table, indices, along, batch_dims)
+    return checks.gather(op.require, table, indices, along, batch_dims)
 
 
 @lowers("GatherNd")
 def gather_nd(op: Op, table: Node, indices: Node) -> Node:
-    sizes, rest = table.shape[: indices.shape[-1]], table.shape[indices.shape[-1] :]
-    _require_indices(op, indices, sizes)
-    strides = np.cumprod((*sizes[1:], 1)[::-1], dtype=np.int64)[::-1]
-    flat = ops.reduce("add", ops.multiply(ops.cast(indices, np.int64), strides), [-1])
-    return ops.take(ops.reshape(table, (-1, *rest)), flat)
+    return checks.gather_nd(op.require, table, indices)
 
 
 @lowers("OneHot")
 def one_hot(op: Op, indices: Node, depth: Node, on: Node, off: Node) -> Node:
-    hits = ops.equal(
-        ops.expand_dims(ops.cast(indices, np.int64), -1), np.arange(known(depth), dtype=np.int64)
-    )
-    return ops.moveaxis(ops.select(hits, on, off), -1, op["axis"])
+    return ops.moveaxis(compound.one_hot(indices, known(depth), on, off), -1, op["axis"])
 
 
 def _pieces(x: Node, sizes: list[int], axis: int) -> list[Node]:
@@ -185,9 +177,3 @@ def _pieces(x: Node, sizes: list[int], axis: int) -> list[Node]:
         ops.along(x, axis, slice(end - size, end))
         for size, end in zip(sizes, itertools.accumulate(sizes), strict=True)
     ]
-
-
-def _require_indices(op: Op, indices: Node, sizes: int | tuple[int, ...]) -> None:
-    # As an unsigned number, a negative index is too large.
-    in_range = ops.less(ops.cast(indices, np.uint64), np.array(sizes, np.uint64))
-    op.require(in_range, f"an index is not in [0, {sizes})")

@@ -8,7 +8,7 @@ import numpy as np
 
 from tfutils.errors import UnsupportedModelError
 from tfutils.model.saved_model.lowering.registry import Op, known, lowers
-from tfutils.native import functions, ops
+from tfutils.native import checks, compound, functions, ops
 from tfutils.native.graph import Constant, Node
 from tfutils.native.ops import add, divide, equal, less, multiply, not_equal, select, subtract
 
@@ -108,23 +108,10 @@ def select_rows(op: Op, condition: Node, x: Node, y: Node) -> Node:
     return select(ops.reshape(condition, (*condition.shape, *[1] * (x.ndim - condition.ndim))), x, y)
 
 
-@lowers("Div", "RealDiv")
-def div(op: Op, x: Node, y: Node) -> Node:
-    return divide(x, y if x.dtype.kind == "f" else _divisor(op, y))
-
-
-@lowers("FloorDiv")
-def floor_div(op: Op, x: Node, y: Node) -> Node:
-    if x.dtype.kind == "f":
-        return ops.apply("floor", divide(x, y))
-    rounded_up = _signs_differ(ops.apply("remainder", x, _divisor(op, y)), y)
-    return subtract(divide(x, y), ops.cast(rounded_up, x.dtype))
-
-
-@lowers("FloorMod")
-def floor_mod(op: Op, x: Node, y: Node) -> Node:
-    remainder = ops.apply("remainder", x, y if x.dtype.kind == "f" else _divisor(op, y))
-    return select(_signs_differ(remainder, y), add(remainder, y), remainder)
+@lowers("Div", "RealDiv", "FloorDiv", "FloorMod")
+def division(op: Op, x: Node, y: Node) -> Node:
+    function = {"FloorDiv": checks.floor_divide, "FloorMod": checks.floor_mod}.get(op.type, checks.divide)
+    return function(op.require, x, y)
 
 
 @lowers("Pow")
@@ -144,7 +131,7 @@ def bucketize(op: Op, x: Node) -> Node:
     if (boundaries[1:] < boundaries[:-1]).any():
         raise UnsupportedModelError("its boundaries are not sorted")
     # TensorFlow compares an integer with a boundary as C++ does: rounded to a float first.
-    return ops.bucketize(x if x.dtype.kind == "f" else ops.cast(x, np.float32), boundaries)
+    return compound.bucketize(x if x.dtype.kind == "f" else ops.cast(x, np.float32), boundaries)
 
 
 @lowers("Assert")
@@ -159,12 +146,3 @@ def check_numerics(op: Op, x: Node) -> Node:
         ops.is_finite(x), f"{op['message'].decode(errors='replace')}: a tensor has NaN or infinite values"
     )
     return x
-
-
-def _divisor(op: Op, y: Node) -> Node:
-    op.require(not_equal(y, 0), "integer division by zero")
-    return y
-
-
-def _signs_differ(remainder: Node, divisor: Node) -> Node:
-    return ops.both(not_equal(remainder, 0), not_equal(less(remainder, 0), less(divisor, 0)))

@@ -1,14 +1,14 @@
 """What a lowering is given, and how it is found."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
 
 from tfutils.errors import UnsupportedModelError
 from tfutils.model.saved_model.lowering.folding import is_array
-from tfutils.native import ops
+from tfutils.native.checks import Checks
 from tfutils.native.draws import Draws
 from tfutils.native.graph import Constant, Node
 
@@ -25,20 +25,6 @@ def lowers(*op_types: str) -> Callable[[Function], Function]:
         return function
 
     return register
-
-
-@dataclass
-class Checks:
-    """What must hold for an event, in the order that TensorFlow would find it broken."""
-
-    conditions: list[Node] = field(default_factory=list)
-    messages: list[str] = field(default_factory=list)
-
-    def status(self) -> Node:
-        status = ops.as_node(0, np.int32)
-        for number, holds in reversed(list(enumerate(self.conditions, 1))):
-            status = ops.select(holds, status, number)
-        return status
 
 
 @dataclass(frozen=True)
@@ -69,12 +55,7 @@ class Op:
         return self.run_function(self[attribute].name, arguments, self.is_skipped)
 
     def require(self, condition: Node, problem: str) -> None:
-        """Fails the event unless every element of the condition is true."""
-        holds = ops.reduce("and", condition)
-        self.checks.conditions.append(
-            holds if self.is_skipped is None else ops.either(holds, self.is_skipped)
-        )
-        self.checks.messages.append(f"{problem} ({self.type} {self.operation.name})")
+        self.checks.require(condition, f"{problem} ({self.type} {self.operation.name})", self.is_skipped)
 
 
 def known(node: Node) -> Any:

@@ -16,11 +16,12 @@ from tfutils.model.saved_model.lowering.folding import (
     is_array,
     tensorflow_objection,
 )
-from tfutils.model.saved_model.lowering.registry import LOWERINGS, Checks, Op
+from tfutils.model.saved_model.lowering.registry import LOWERINGS, Op
 from tfutils.model.saved_model.matching import MatchedModel
 from tfutils.model.saved_model.reading import tensorflow_message, tf
 from tfutils.model.saved_model.shapes import is_static, with_batch_of_one
 from tfutils.native import ops
+from tfutils.native.checks import Checks
 from tfutils.native.draws import Draws
 from tfutils.native.graph import Constant, Graph, Input, Node
 from tfutils.native.traversal import postorder
@@ -53,7 +54,7 @@ def lower(matched: MatchedModel) -> tuple[Graph, list[str]]:
     walker = _Walker(matched, fetched, values)
     results = walker.run([flat.tensor(name) for name in fetched], effects, values, None)
     outputs = [_output(port, result) for port, result in zip(interface.outputs, results, strict=True)]
-    return Graph(input_record(interface.inputs), outputs, walker.checks.status()), walker.checks.messages
+    return Graph(input_record(interface.inputs), outputs, walker.checks.status), walker.checks.messages
 
 
 def _input(port: Port) -> Node:

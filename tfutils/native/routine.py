@@ -11,25 +11,25 @@ from tfutils.native.live_rows import Mask
 from tfutils.native.loops import Loops
 from tfutils.native.matmul import Product
 from tfutils.native.memory import ConstantPool, Memory
-from tfutils.native.schedule import RowList, Schedule, Step
+from tfutils.native.schedule import RowList, Schedule, Sweep
 
-_STEPS_PER_FUNCTION = 128  # LLVM's time grows faster than a function does
+_SWEEPS_PER_FUNCTION = 128  # LLVM's time grows faster than a function does
 
 
-class Kernel:
+class Routine:
     def __init__(
         self, module: Any, name: str, schedule: Schedule, pool: ConstantPool, vectors: Vectors
     ) -> None:
         self.scratch_bytes = schedule.scratch_bytes
         self._functions = []
-        for start in range(0, len(schedule.steps), _STEPS_PER_FUNCTION):
+        for start in range(0, len(schedule.sweeps), _SWEEPS_PER_FUNCTION):
             code = Builder(module, f"{name}_{start}", VOID, [POINTER] * len(Region))
             code.function.linkage = "internal"
             code.function.attributes.add("noinline")
             for argument in code.function.args:
                 argument.add_attribute("noalias")
-            _emit_steps(
-                code, Memory(code, pool), vectors, schedule.steps[start : start + _STEPS_PER_FUNCTION]
+            _emit_sweeps(
+                code, Memory(code, pool), vectors, schedule.sweeps[start : start + _SWEEPS_PER_FUNCTION]
             )
             code.ret_void()
             self._functions.append(code.function)
@@ -39,40 +39,40 @@ class Kernel:
             code.call(function, [constants, inputs, outputs, scratch])
 
 
-def _emit_steps(code: Builder, memory: Memory, vectors: Vectors, steps: Sequence[Step]) -> None:
+def _emit_sweeps(code: Builder, memory: Memory, vectors: Vectors, sweeps: Sequence[Sweep]) -> None:
     loops = Loops(code, memory, vectors)
     for rows, group in itertools.groupby(
-        steps, lambda step: None if isinstance(step.node, MatMul) else step.rows
+        sweeps, lambda sweep: None if isinstance(sweep.node, MatMul) else sweep.rows
     ):
         if rows:
             _emit_for_live_rows(code, memory, loops, rows, list(group))
             continue
-        for step in group:
-            if isinstance(step.node, MatMul):
-                Product(code, memory, vectors, step, step.node).emit()
-            elif isinstance(step.node, Mask):
-                _list_live_rows(code, memory, step, step.node)
+        for sweep in group:
+            if isinstance(sweep.node, MatMul):
+                Product(code, memory, vectors, sweep, sweep.node).emit()
+            elif isinstance(sweep.node, Mask):
+                _list_live_rows(code, memory, sweep, sweep.node)
             else:
-                loops.emit(step)
+                loops.emit(sweep)
 
 
 def _emit_for_live_rows(
-    code: Builder, memory: Memory, loops: Loops, rows: RowList, steps: list[Step]
+    code: Builder, memory: Memory, loops: Loops, rows: RowList, sweeps: list[Sweep]
 ) -> None:
     listed = memory.cursor(rows.memory)
 
     def one_row(position: Value) -> None:
         row = code.read(code.past(listed.pointer, code.plus(position, 1), 8), listed.dtype)
-        for step in steps:
-            loops.emit(step, row)
+        for sweep in sweeps:
+            loops.emit(sweep, row)
 
     code.repeat(code.read(listed.pointer, listed.dtype), one_row)
 
 
-def _list_live_rows(code: Builder, memory: Memory, step: Step, mask: Mask) -> None:
-    (condition,) = step.sources
+def _list_live_rows(code: Builder, memory: Memory, sweep: Sweep, mask: Mask) -> None:
+    (condition,) = sweep.sources
     assert isinstance(condition, Load)
-    flags, listed = memory.cursor(condition), memory.cursor(step.target).pointer
+    flags, listed = memory.cursor(condition), memory.cursor(sweep.target).pointer
 
     def consider(row: Value, counts: list[Value]) -> list[Value]:
         # Always written, and kept only if live: a branch here could not be predicted.
