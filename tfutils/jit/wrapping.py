@@ -2,6 +2,7 @@
 
 Numba tells LLVM that they never overflow (`nsw`), and has no option against it. This relies on the name of
 its `NativeLowering` pass, on that pass's `lowering_class`, and on `post_lower` running before LLVM optimises.
+Without it, LLVM deletes tests for overflow, and the text reader takes integers that are out of range.
 """
 
 from typing import Any
