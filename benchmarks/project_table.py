@@ -73,7 +73,21 @@ PROJECTS = {
     ),
     "tinyxml2": Project("tinyxml2", "c++", "cmake-make", "xmltest", "xmltest"),
     "fribidi": Project(
-        "fribidi", "c", "meson", "bin/fribidi", "bin/fribidi", ("-Ddocs=false", "-Ddefault_library=static")
+        "fribidi",
+        "c",
+        "meson",
+        "bin/fribidi",
+        "bin/fribidi",
+        ("-Ddocs=false", "-Ddefault_library=static"),
+        generated=(
+            "gen.tab/arabic-shaping.tab.i",
+            "gen.tab/bidi-type.tab.i",
+            "gen.tab/brackets-type.tab.i",
+            "gen.tab/brackets.tab.i",
+            "gen.tab/fribidi-unicode-version.h",
+            "gen.tab/joining-type.tab.i",
+            "gen.tab/mirroring.tab.i",
+        ),
     ),
     # Its suite needs an installed GoogleTest, so the test is a round trip through its own parser.
     "yaml-cpp": Project(

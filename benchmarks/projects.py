@@ -105,7 +105,9 @@ def prepare(name, build_folder, flags=FLAGS, link_flags=LINK_FLAGS):
     for path in project.generated:
         if project.system in UNDER_MAKE:
             _build(project, folder, ["-C", path])
-        else:  # Asked for the file, Ninja would first build every library that the file's target links.
+        elif project.system == "meson":
+            _build(project, folder, [path])
+        else:  # Under CMake, Ninja would first build every library that the file's target links.
             (folder / path).parent.mkdir(parents=True, exist_ok=True)
             _run(["sh", "-ec", _run(["ninja", "-t", "commands", "-s", path], folder)], folder)
     return folder
