@@ -20,7 +20,7 @@ WORDS = [
     *(".0", "e-", "e19", "\\ud800", '""', "sep=", *(str(2**bits) for bits in (7, 53, 63, 64))),
 ]
 # Numba cannot compile bytecode that atheris has rewritten.
-ROW_KERNELS = ("cell_kernels", "csv_kernel", "json_kernel", "print_kernel")
+ROW_KERNELS = ("parsing.cell_kernels", "parsing.csv_kernel", "parsing.json_kernel", "print_kernel")
 OTHER_KERNELS = [name for name in KERNEL_MODULES if name != "tfutils.logging.formats.rows"]
 UNTOUCHED = [
     "tfutils.jit",

@@ -20,11 +20,12 @@ from log_fuzzing import guarded, guarded_empty
 from log_samples import all_specs, assert_same, counting, ten_types
 
 from tfutils import Episode, LogWriter, TensorSpec, TFUtilsError, load_specs, read_log, write_log
-from tfutils.logging.formats.rows import blocks, layout, printing
 from tfutils.logging.formats.rows import csv as csv_format
 from tfutils.logging.formats.rows import jsonl as jsonl_format
-from tfutils.logging.formats.rows.cell_kernels import NEXT_ROW, REPORT_WORDS, ROWS
-from tfutils.logging.formats.rows.column_types import ColumnTypes
+from tfutils.logging.formats.rows import printing
+from tfutils.logging.formats.rows.parsing import blocks, layout
+from tfutils.logging.formats.rows.parsing.cell_kernels import NEXT_ROW, REPORT_WORDS, ROWS
+from tfutils.logging.formats.rows.parsing.column_types import ColumnTypes
 
 SPECS = [
     TensorSpec("i", "int8_t", (1,)),
@@ -109,6 +110,7 @@ def _check_values(episodes, rows):
 def _check_number(value, text):
     text = text.lower().replace("true", "1").replace("false", "0")
     if value.dtype.kind == "f":
+        text = "nan" if text.strip() in ("", "none", "null") else text
         assert repr(value) == repr(value.dtype.type(float(text))), text
     elif re.fullmatch(r"\s*[-+]?\d+(\.0*)?\s*", text):
         assert int(value) == Decimal(text), text

@@ -1,6 +1,7 @@
 """Parquet files and Arrow streams to episodes, a batch of rows at a time."""
 
 import contextlib
+import json
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -15,7 +16,7 @@ from numpy.typing import NDArray
 from tfutils.errors import DataError, SpecError
 from tfutils.logging.episode import REWARD, Episode
 from tfutils.logging.formats.interface import Source
-from tfutils.logging.formats.rows.arrow_writing import NO_SHAPE
+from tfutils.logging.formats.rows.arrow_writing import NO_SHAPE, arrow_array
 from tfutils.logging.formats.rows.names import LABELS, Meaning, Role, fitted_shape, meanings, unmarked
 from tfutils.logging.pile import Pile
 from tfutils.specs import ELEMENT_TYPES
@@ -66,7 +67,7 @@ class _Reader:
 
     def _stream(self) -> Iterator[Episode]:
         batches = pa.ipc.open_stream(self._file)
-        self._learn(batches.schema)
+        self._learn(batches.schema, None)
         self._offset = self._file.tell()
         for batch in batches:
             yield from self._split(batch)
@@ -76,7 +77,7 @@ class _Reader:
         self._offset = self._file.size()
         # With a `buffer_size`, pyarrow would allocate whatever length a corrupt page claims to have.
         file = pq.ParquetFile(self._file, pre_buffer=False, page_checksum_verification=True)
-        self._learn(file.schema_arrow)
+        self._learn(file.schema_arrow, file.metadata.num_rows)
         for index in range(file.num_row_groups):
             group = file.metadata.row_group(index)
             self._offset, end = self._file.size(), self._row + group.num_rows
@@ -98,16 +99,23 @@ class _Reader:
                 self._damaged(error)
             self._row = end
 
-    def _learn(self, schema: Any) -> None:
-        keys = {index: key for index, key in enumerate(schema.names) if not key.startswith(_PANDAS_INDEX)}
+    def _learn(self, schema: Any, row_count: int | None) -> None:
+        self._ranges = _named_ranges(schema, row_count)
+        self._fields = [*schema, *(pa.field(name, pa.int64()) for name in self._ranges)]
+        keys = {
+            index: field.name
+            for index, field in enumerate(self._fields)
+            if not (field.name.startswith(_PANDAS_INDEX) and pa.types.is_integer(field.type))  # row numbers
+        }
         self._meanings = dict(zip(keys, meanings(keys.values(), self._source.specs), strict=True))
-        self._fields = list(schema)
-        self._is_from_pandas = b"pandas" in (schema.metadata or {})
 
     def _split(self, batch: Any) -> Iterator[Episode]:
         batch.validate(full=True)
         if not batch.num_rows:
             return
+        for name, values in self._ranges.items():
+            index = np.array(values[self._row : self._row + batch.num_rows], np.int64)
+            batch = batch.append_column(name, arrow_array(index, ()))
         if batch.num_columns != len(self._fields):  # pyarrow drops a group that has no members
             raise DataError(
                 f"the footer names {len(self._fields)} columns, but {batch.num_columns} have data"
@@ -187,10 +195,10 @@ class _Reader:
             array = array.dictionary_decode()
         if array.type == pa.float16():
             array = array.cast(pa.float32())
-        if array.null_count and self._is_from_pandas and pa.types.is_floating(array.type):
-            array = array.fill_null(np.nan)  # pandas saves NaN as null
+        if array.null_count and pa.types.is_floating(array.type):
+            array = array.fill_null(np.nan)  # as pandas and others save it
         if array.null_count:
-            raise DataError(f"{name!r} has a null, and every event needs a value")
+            raise DataError(f"{name!r} has a null, which only a float may be")
         if array.type in _TEXTS:
             return np.array(array.cast(pa.large_binary()).to_pylist(), object)
         if array.type not in _NUMBERS:
@@ -198,6 +206,23 @@ class _Reader:
                 f"{name!r} has type {array.type}; allowed: {', '.join(ELEMENT_TYPES)}, and lists of them"
             )
         return _numbers(array)
+
+
+def _named_ranges(schema: Any, row_count: int | None) -> dict[str, range]:
+    """pandas saves an index of evenly spaced integers in its notes, and not as a column."""
+    try:
+        indices = json.loads((schema.metadata or {}).get(b"pandas", b"{}")).get("index_columns", [])
+        ranges = {
+            str(index["name"]): range(index["start"], index["stop"], index["step"])
+            for index in indices
+            if isinstance(index, dict) and index["name"] not in (None, *schema.names)
+        }
+        for name, values in ranges.items():
+            if len(values) != row_count or max(abs(values.start), abs(values.stop)) >> 63:
+                raise ValueError(f"the index {name!r} is {values}, but there are {row_count} rows")
+    except (ValueError, TypeError, KeyError, AttributeError, OverflowError) as error:
+        raise DataError(f"pandas' notes do not fit the file: {error}") from None
+    return ranges
 
 
 def _numbers(array: Any) -> NDArray[Any]:

@@ -19,7 +19,7 @@ from tfutils.logging.formats.rows.names import (
     reward_key,
 )
 from tfutils.logging.pile import Pile
-from tfutils.specs import TensorSpec
+from tfutils.specs import TensorSpec, record_dtype
 
 NO_SHAPE = {b"shape": b"[]"}  # marks a plain column whose shape is [] rather than [1]
 _ROW_GROUP_BYTES = 1 << 23
@@ -46,13 +46,14 @@ class ArrowWriter:
         if self._columns is None:
             check_column_count(episode)
             self._specs, self._reward_spec = episode.specs, episode.reward_spec
+            self._dtype = record_dtype(self._specs)  # a caller's records may be laid out in any way
             self._columns = FixedColumns(episode, "Parquet", same_types=True)
             self.is_stream = as_stream
         episode = self._columns.arranged(episode)
         self._lengths.append(len(episode))
         self._contexts.append(episode.context)
         self._held_bytes += _EPISODE_BYTES + len(episode.context)
-        self._hold(self._records, episode.to_records())
+        self._hold(self._records, episode.to_records().astype(self._dtype, copy=False))
         if episode.rewards is not None:
             self._hold(self._rewards, episode.rewards)
         if self._held_bytes >= _ROW_GROUP_BYTES:
@@ -75,11 +76,11 @@ class ArrowWriter:
 
     def _held_table(self) -> Any:
         codes = {context: code for code, context in enumerate(dict.fromkeys(self._contexts))}
-        names = _arrow_array(np.array([escaped(context).encode() for context in codes], object), ())
+        names = arrow_array(np.array([escaped(context).encode() for context in codes], object), ())
         indices = np.repeat(np.array([codes[context] for context in self._contexts], np.int32), self._lengths)
         columns = {
-            EPISODE: _arrow_array(np.repeat(self._count + np.arange(len(self._lengths)), self._lengths), ()),
-            CONTEXT: pa.DictionaryArray.from_arrays(_arrow_array(indices, ()), names.view(pa.large_string())),
+            EPISODE: arrow_array(np.repeat(self._count + np.arange(len(self._lengths)), self._lengths), ()),
+            CONTEXT: pa.DictionaryArray.from_arrays(arrow_array(indices, ()), names.view(pa.large_string())),
         }
         records = self._records.take()
         tensors = {feature_key(spec.name): (spec, records[spec.name]) for spec in self._specs}
@@ -87,7 +88,7 @@ class ArrowWriter:
             tensors[reward_key(spec.name)] = spec, self._rewards.take()
         fields = [pa.field(key, column.type, nullable=False) for key, column in columns.items()]
         for key, (spec, values) in tensors.items():
-            columns[key] = _arrow_array(values.flatten(), () if spec.shape == (1,) else spec.shape)
+            columns[key] = arrow_array(values.flatten(), () if spec.shape == (1,) else spec.shape)
             fields.append(pa.field(key, columns[key].type, False, None if spec.shape else NO_SHAPE))
         return pa.Table.from_arrays(list(columns.values()), schema=pa.schema(fields))
 
@@ -135,7 +136,7 @@ def _parquet_writer(sink: _Sink, schema: Any) -> Any:
     )
 
 
-def _arrow_array(values: NDArray[Any], shape: tuple[int, ...]) -> Any:
+def arrow_array(values: NDArray[Any], shape: tuple[int, ...]) -> Any:
     """Built from buffers, since `pa.array` imports pandas wherever that is installed."""
     if values.dtype.kind == "O":
         kind, buffers = pa.large_binary(), [np.cumsum([0, *map(len, values)]), b"".join(values)]

@@ -17,19 +17,6 @@ from numpy.typing import NDArray
 from tfutils.errors import DataError, LogFormatError
 from tfutils.logging.episode import Episode
 from tfutils.logging.formats.interface import MAX_LINE_BYTES, FormatWriter, Source
-from tfutils.logging.formats.rows import cell_kernels as scan
-from tfutils.logging.formats.rows.blocks import utf8
-from tfutils.logging.formats.rows.column_types import Cells
-from tfutils.logging.formats.rows.csv_header import (
-    Header,
-    Tensor,
-    element_names,
-    find_header,
-    split_row,
-    tensors_of,
-)
-from tfutils.logging.formats.rows.csv_kernel import scan_csv
-from tfutils.logging.formats.rows.layout import Layout, Table
 from tfutils.logging.formats.rows.names import (
     FixedColumns,
     Role,
@@ -39,8 +26,21 @@ from tfutils.logging.formats.rows.names import (
     reward_key,
     unmarked,
 )
+from tfutils.logging.formats.rows.parsing import cell_kernels as scan
+from tfutils.logging.formats.rows.parsing.blocks import utf8
+from tfutils.logging.formats.rows.parsing.column_types import Cells
+from tfutils.logging.formats.rows.parsing.csv_header import (
+    HeaderRow,
+    Tensor,
+    element_names,
+    find_header,
+    split_row,
+    tensors_of,
+)
+from tfutils.logging.formats.rows.parsing.csv_kernel import scan_csv
+from tfutils.logging.formats.rows.parsing.layout import EntryTable, Layout
+from tfutils.logging.formats.rows.parsing.reading import read_rows
 from tfutils.logging.formats.rows.printing import RowPrinter, placeholder, printed_specs
-from tfutils.logging.formats.rows.reading import read_rows
 from tfutils.logging.io.encodings import head_as_utf8
 
 # A spreadsheet leaves a cell alone if it starts like a word or a path, has nothing that another locale splits
@@ -73,7 +73,7 @@ def read(source: Source) -> Iterator[Episode]:
 
 class _Grammar:
     def __init__(self) -> None:
-        self._header = Header(",", [], 0, False, False)
+        self._header = HeaderRow(",", [], 0, False, False)
         self._tensors: list[Tensor] = []
         self._decimal_mark = b""  # not known yet
         self._text = b""
@@ -109,7 +109,7 @@ class _Grammar:
     def row_at(self, start: int) -> tuple[list[Cells], int]:
         names = self._header.cells
         cells, end = split_row(self._text, start, self._header.delimiter)
-        if not cells:
+        if not cells and not (len(names) == 1 and b'"' in self._text[start:end]):
             return [], end
         if cells == names:
             raise DataError("the header is repeated; give the files one by one instead of joining them")
@@ -122,30 +122,34 @@ class _Grammar:
             )
         cells += [""] * (len(names) - len(cells))
         for column, (name, cell) in enumerate(zip(names, cells, strict=True)):
-            if cell and column and not name:
+            if cell and not name and (column or not re.fullmatch("[0-9]+", cell)):
                 raise DataError(f"column {column + 1} has the value {cell!r:.80}, but no name in the header")
         if self._decimal_mark == b",":
             cells = [cell.replace(",", ".") for cell in cells]
         tensors = ((key, shape, [cells[at] for at in columns]) for key, shape, columns in self._tensors)
         row = [
-            Cells(key, shape, texts, any(map(_LIKE_A_NUMBER.match, texts))) for key, shape, texts in tensors
+            Cells(key, shape, texts, any(map(_LIKE_A_NUMBER.match, texts)) if any(texts) else None)
+            for key, shape, texts in tensors
         ]
         return row, end
 
-    def table(self, layout: Layout, row: list[Cells], start: int) -> Table:
+    def table(self, layout: Layout, row: list[Cells], start: int) -> EntryTable:
         entries = np.zeros((len(self._header.cells), scan.ENTRY_WORDS), np.uint64)
         entries[:, scan.KIND] = scan.EMPTY
-        entries[0, scan.KIND] = scan.IGNORED  # if it has no name, it is the row numbers of pandas or R
+        entries[0, scan.KIND] = scan.ROW_NUMBER  # if it has no name, as from pandas or R
         field_indices = np.zeros(len(entries), int)
         for index, (entry, (_, _, columns)) in enumerate(zip(layout.entries(), self._tensors, strict=True)):
             entries[columns] = entry
             entries[columns, scan.PLACE] += entry[scan.SIZE] * np.arange(len(columns), dtype=np.uint64)
             field_indices[columns] = index
-        return Table(entries, field_indices.tolist())
+        all_floats = all(field.spec.dtype.kind == "f" for field in layout.fields)
+        return EntryTable(entries, field_indices.tolist(), all_floats=all_floats)
 
-    def scan(self, table: Table, start: int, room: int, report: NDArray[np.int64]) -> int:
+    def scan(self, table: EntryTable, start: int, room: int, report: NDArray[np.int64]) -> int:
         text, entries, delimiter = self._scanned, table.entries, ord(self._header.delimiter)
-        return scan_csv(text, start, len(text), entries, len(entries), room, report, delimiter)
+        return scan_csv(
+            text, start, len(text), entries, len(entries), room, report, delimiter, table.all_floats
+        )
 
     def cell_at(self, start: int) -> str:
         cells, _ = split_row(self._text, start, self._header.delimiter)

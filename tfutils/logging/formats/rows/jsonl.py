@@ -17,14 +17,14 @@ from tfutils.errors import DataError
 from tfutils.jit.kernels import address_of
 from tfutils.logging.episode import Episode
 from tfutils.logging.formats.interface import FormatWriter, Source
-from tfutils.logging.formats.rows import cell_kernels as scan
-from tfutils.logging.formats.rows.blocks import line_at, utf8
-from tfutils.logging.formats.rows.column_types import Cells
-from tfutils.logging.formats.rows.json_kernel import ELEMENT, scan_json_lines
-from tfutils.logging.formats.rows.layout import MAX_CELLS, Layout, Table, bracketed, check_width
 from tfutils.logging.formats.rows.names import Role, escaped, feature_key, reward_key
+from tfutils.logging.formats.rows.parsing import cell_kernels as scan
+from tfutils.logging.formats.rows.parsing.blocks import line_at, utf8
+from tfutils.logging.formats.rows.parsing.column_types import Cells
+from tfutils.logging.formats.rows.parsing.json_kernel import ELEMENT, scan_json_lines
+from tfutils.logging.formats.rows.parsing.layout import MAX_CELLS, EntryTable, Layout, bracketed, check_width
+from tfutils.logging.formats.rows.parsing.reading import read_rows
 from tfutils.logging.formats.rows.printing import RowPrinter, placeholder, printed_specs
-from tfutils.logging.formats.rows.reading import read_rows
 from tfutils.logging.io.encodings import head_as_utf8
 from tfutils.specs.tensor_spec import MAX_RANK
 
@@ -74,7 +74,7 @@ class _Grammar:
             raise DataError(f"expected an object of features, not {line.strip()!r:.80}")
         return [_cells(key, value) for key, value in row], start + len(line)
 
-    def table(self, layout: Layout, row: list[Cells], start: int) -> Table:
+    def table(self, layout: Layout, row: list[Cells], start: int) -> EntryTable:
         # The kernel compares keys as the file spells them, escapes and all.
         keys = [match[1] for match in _STRING.finditer(line_at(self._text, start)) if match[2]]
         parts = [key + bracketed(cells.shape, _ELEMENT) + b"\0" for key, cells in zip(keys, row, strict=True)]
@@ -82,9 +82,9 @@ class _Grammar:
         entries[:, scan.KEY] = address_of(texts) + np.cumsum([0, *map(len, parts[:-1])])
         entries[:, scan.KEY_SIZE] = [len(key) for key in keys]
         entries[:, scan.PATTERN] = entries[:, scan.KEY] + entries[:, scan.KEY_SIZE]
-        return Table(entries, range(len(row)), texts)
+        return EntryTable(entries, range(len(row)), texts)
 
-    def scan(self, table: Table, start: int, room: int, report: NDArray[np.int64]) -> int:
+    def scan(self, table: EntryTable, start: int, room: int, report: NDArray[np.int64]) -> int:
         text, entries = self._text, table.entries
         return scan_json_lines(text, start, len(text), entries, len(entries), room, report)
 
@@ -123,10 +123,13 @@ def _cells(key: str, value: Any) -> Cells:
         items = [element for item in items for element in item]
     if any(isinstance(item, _Object) for item in items):
         raise DataError(f"{key!r:.80} holds an object; a feature is a number or an array of numbers")
-    texts = [str(item) for item in items]
-    if any(type(item) is not str or item in _NON_FINITE for item in items):
+    # Only a null is empty: "" is a string.
+    texts = ["" if item is None else str(item) or '""' for item in items]
+    if any(type(item) is not str or item in _NON_FINITE for item in items if item is not None):
         return Cells(key, tuple(shape), texts, looks_numeric=True)
-    return Cells(key, tuple(shape), texts, None if all(map(_NUMBER.fullmatch, texts)) else False)
+    return Cells(
+        key, tuple(shape), texts, None if all(map(_NUMBER.fullmatch, filter(None, texts))) else False
+    )
 
 
 class Writer(FormatWriter):

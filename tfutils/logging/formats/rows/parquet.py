@@ -5,10 +5,8 @@ Arrow stream of the same columns until it is closed.
 """
 
 from collections.abc import Iterator
-from importlib.util import find_spec
 from typing import BinaryIO
 
-from tfutils.errors import LogFormatError
 from tfutils.logging.episode import Episode
 from tfutils.logging.formats.interface import FormatWriter, Source
 from tfutils.logging.io.files import OutputFile
@@ -20,7 +18,6 @@ def sniff(head: bytes) -> bool:
 
 
 def read(source: Source) -> Iterator[Episode]:
-    _require_pyarrow(f"{source.name}: ")
     from tfutils.logging.formats.rows.arrow_reading import read_episodes
 
     return read_episodes(source)
@@ -28,7 +25,6 @@ def read(source: Source) -> Iterator[Episode]:
 
 class Writer(FormatWriter):
     def __init__(self, file: BinaryIO) -> None:
-        _require_pyarrow()
         from tfutils.logging.formats.rows.arrow_writing import ArrowWriter
 
         super().__init__(file)
@@ -54,8 +50,3 @@ class Writer(FormatWriter):
                 output.commit()
             finally:
                 output.abandon()
-
-
-def _require_pyarrow(prefix: str = "") -> None:
-    if find_spec("pyarrow") is None:
-        raise LogFormatError(f"{prefix}Parquet needs pyarrow: pip install pyarrow")

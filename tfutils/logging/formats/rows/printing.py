@@ -12,8 +12,8 @@ from tfutils.errors import LogFormatError
 from tfutils.jit.kernels import address_of
 from tfutils.logging.episode import Episode
 from tfutils.logging.formats.interface import MAX_LINE_BYTES
-from tfutils.logging.formats.rows.layout import MAX_CELLS, STRING
 from tfutils.logging.formats.rows.names import check_column_count
+from tfutils.logging.formats.rows.parsing.layout import MAX_CELLS, STRING
 from tfutils.logging.formats.rows.print_kernel import OVERRUN, WIDEST_NUMBER, print_rows
 from tfutils.specs import TensorSpec, record_dtype
 

@@ -11,9 +11,9 @@ from typing import BinaryIO
 
 from tfutils.logging.episode import Episode
 from tfutils.logging.formats.interface import Source
-from tfutils.logging.formats.rows import blocks
-from tfutils.logging.formats.rows.column_types import ColumnTypes
-from tfutils.logging.formats.rows.scanning import Damage, Grammar, RowReader
+from tfutils.logging.formats.rows.parsing import blocks
+from tfutils.logging.formats.rows.parsing.column_types import ColumnTypes
+from tfutils.logging.formats.rows.parsing.scanning import Damage, Grammar, RowReader
 from tfutils.logging.io.encodings import file_as_utf8
 
 HELD_BYTES = 1 << 26

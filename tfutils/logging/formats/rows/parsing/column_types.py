@@ -9,8 +9,8 @@ import numpy as np
 
 from tfutils.errors import DataError
 from tfutils.logging.episode import REWARD
-from tfutils.logging.formats.rows.layout import STRING, Field
 from tfutils.logging.formats.rows.names import LABELS, Role, fitted_shape, meanings
+from tfutils.logging.formats.rows.parsing.layout import STRING, Field
 from tfutils.specs import TensorSpec
 
 _GUESSES = [np.dtype(name) for name in ("bool", "int64", "uint64", "float64")]  # each wider than the last
@@ -23,8 +23,8 @@ class Cells(NamedTuple):
 
     key: str
     shape: tuple[int, ...]
-    texts: Sequence[str]
-    looks_numeric: bool | None  # None if it could be either, as "3" in JSON
+    texts: Sequence[str]  # a null is empty
+    looks_numeric: bool | None  # None if it could be either, as "3" in JSON, or is empty
 
 
 class ColumnTypes:
@@ -35,6 +35,7 @@ class ColumnTypes:
         self._orders: dict[frozenset[str], list[str]] = {}
         self._specs = specs
         self._guesses: dict[tuple[Role, str, tuple[int, ...]], np.dtype[Any]] = {}
+        self._with_missing: set[tuple[Role, str, tuple[int, ...]]] = set()
 
     def fields(self, row: list[Cells], rows_below: Iterator[list[Cells]]) -> list[Field]:
         """`rows_below` tell a column of remarks from a column of numbers whose first cell is bad."""
@@ -55,16 +56,22 @@ class ColumnTypes:
                 fields.append(Field(role, spec, is_guessed=False))
                 continue
             dtype = self._guesses.get((role, name, shape))
-            if dtype is None and role is Role.FEATURE and not cells.looks_numeric:
+            if dtype is None and self._is_settled and (role, name, shape) in self._with_missing:
+                dtype = _GUESSES[-1]  # it has been given out as NaNs
+            if dtype is None and role is Role.FEATURE and any(cells.texts) and not cells.looks_numeric:
                 for item in chain.from_iterable(rows_below):
                     looks_below.setdefault(item.key, set()).add(item.looks_numeric)
                 looks = {cells.looks_numeric, *looks_below.get(cells.key, ())}
                 dtype = STRING if False in looks and True not in looks else None
             if dtype is None and role is Role.REWARD and name == REWARD:
                 dtype = _GUESSES[-1]  # trainers expect floats, also where every reward is whole
+            is_unseen = dtype is None and not any(cells.texts)
             if dtype is None or (dtype != STRING and not self._is_settled):
-                dtype = _guessed_type(cells.texts, dtype)
-            fields.append(Field(role, TensorSpec(name, dtype, shape), is_guessed=True))
+                dtype = _GUESSES[-1] if is_unseen else _guessed_type(cells.texts, dtype)
+            has_missing = not self._is_settled and (
+                "" in cells.texts or (role, name, shape) in self._with_missing
+            )
+            fields.append(Field(role, TensorSpec(name, dtype, shape), True, has_missing, is_unseen))
         if all(field.role in LABELS for field in fields):
             raise DataError("the row has no features")
         return fields
@@ -76,9 +83,18 @@ class ColumnTypes:
 
     def accept(self, fields: list[Field]) -> bool:
         """Later guesses will be at least as wide as these. Returns whether any is wider than before."""
-        guesses = {field.identity: field.spec.dtype for field in fields if field.is_guessed}
-        widens = any(self._guesses.get(key, dtype) != dtype for key, dtype in guesses.items())
-        self.can_widen |= any(dtype in _GUESSES[:-1] for dtype in guesses.values())
+        guessed = [field for field in fields if field.is_guessed]
+        guesses = {field.identity: field.spec.dtype for field in guessed if not field.is_unseen}
+        # What was missing has been read as a double's NaN, or skipped in case a fraction was yet to come.
+        self._with_missing |= {field.identity for field in guessed if field.has_missing or field.is_unseen}
+        widens = any(
+            self._guesses.get(key, _GUESSES[-1] if key in self._with_missing else dtype) != dtype
+            or (key in self._with_missing and dtype in _GUESSES[:-1] and not self._is_settled)
+            for key, dtype in guesses.items()
+        )
+        self.can_widen |= len(guesses) < len(guessed) or any(
+            dtype in _GUESSES[:-1] for dtype in guesses.values()
+        )
         self.have_widened |= widens
         self._guesses |= guesses
         return widens

@@ -94,11 +94,38 @@ def test_rewards_alone_and_no_episodes(format):
     assert_round_trip([], format)
 
 
+@st.composite
+def laid_out(draw, columns):
+    """An episode of these columns, reordered, aligned, with gaps, strided or in another byte order."""
+    names, kind = draw(st.permutations(list(columns))), draw(st.sampled_from(["records", "columns"]))
+    step, count = draw(st.sampled_from([1, 2, -1])), len(columns[names[0]])
+    order = "=" if kind == "records" else draw(st.sampled_from("<>"))
+    fields = []
+    for name in draw(st.permutations(names)):
+        fields.append((name, columns[name].dtype.newbyteorder(order), columns[name].shape[1:]))
+        fields += [
+            (f"gap after {name}", "u1", (size,)) for size in draw(st.lists(st.integers(1, 9), max_size=1))
+        ]
+    records = np.ones(count * abs(step), np.dtype(fields, align=draw(st.booleans())))[::step][names]
+    for name in names:
+        records[name] = columns[name]
+    rewards = records["b"]
+    if kind == "records":
+        return Episode.from_records(records, rewards)
+    return Episode({name: records[name] for name in names}, rewards)
+
+
 @every_format
-def test_records_with_gaps(format):
-    records = np.array([([1], [0.5]), ([2], [1.5])], np.dtype([("a", "i1", 1), ("b", "f8", 1)], align=True))
-    episode = Episode.from_records(records)
-    assert_round_trip([episode], format, episode.specs)
+@given(data=st.data(), has_strings=st.booleans())
+def test_any_layout_of_records(format, data, has_strings):
+    values = np.arange(6).reshape(3, 2)
+    columns = {"a": values + 10, "b": values + 20, "c": np.int8(values[:, :1]), "d": np.float32(values / 4)}
+    if has_strings:
+        columns["s"] = np.array([[b"x"], [b"y"], [b"z"]], object)
+    episodes = data.draw(st.lists(laid_out(columns), min_size=2, max_size=3))
+    expected = Episode(columns, columns["b"])
+    found = piped(written(episodes, format), format, all_specs(expected))
+    assert_same([episode.select(columns) for episode in found], [expected] * len(episodes))
 
 
 @every_format

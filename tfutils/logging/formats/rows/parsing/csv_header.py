@@ -8,9 +8,9 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from tfutils.errors import DataError
-from tfutils.logging.formats.rows.blocks import LINE, UnclosedQuoteError, utf8
-from tfutils.logging.formats.rows.column_types import is_value
-from tfutils.logging.formats.rows.layout import check_width
+from tfutils.logging.formats.rows.parsing.blocks import LINE, UnclosedQuoteError, utf8
+from tfutils.logging.formats.rows.parsing.column_types import is_value
+from tfutils.logging.formats.rows.parsing.layout import check_width
 
 _DELIMITERS = ",;\t|"
 _SAMPLED_ROWS = 40
@@ -18,7 +18,7 @@ _SAMPLED_BYTES = 1 << 11
 _INDEX = re.compile(r"\[([0-9]{1,9})\]")
 
 
-class Header(NamedTuple):
+class HeaderRow(NamedTuple):
     delimiter: str
     cells: list[str]
     end: int
@@ -54,7 +54,7 @@ def split_row(text: bytes, start: int, delimiter: str) -> tuple[list[str], int]:
     return cells, end
 
 
-def find_header(text: bytes) -> Header | None:
+def find_header(text: bytes) -> HeaderRow | None:
     """By the delimiter that makes most sense of the text. None if there are only blank rows."""
     delimiters = [item for item in _DELIMITERS if item == "," or item.encode() in text]
     found = [header for delimiter in delimiters if (header := _header_with(text, delimiter))]
@@ -63,7 +63,7 @@ def find_header(text: bytes) -> Header | None:
     )
 
 
-def tensors_of(header: Header) -> list[Tensor]:
+def tensors_of(header: HeaderRow) -> list[Tensor]:
     """`depth[0]` and `depth[1]` are one tensor. A column without a name is in none."""
     if not header.has_names:
         raise DataError(f"the first row must name the columns, but it has numbers: {header.cells!r:.80}")
@@ -91,7 +91,7 @@ def _tensor(key: str, columns: dict[tuple[int, ...], int]) -> Tensor:
     return Tensor(key, shape, [columns[index] for index in sorted(columns)])
 
 
-def _header_with(text: bytes, delimiter: str) -> Header | None:
+def _header_with(text: bytes, delimiter: str) -> HeaderRow | None:
     rows = list(_sample(text, delimiter))
     if not rows:
         return None
@@ -102,7 +102,7 @@ def _header_with(text: bytes, delimiter: str) -> Header | None:
         if len(cells) * 2 > width and not is_comment:
             has_numbers = len(below) <= len(cells) and any(map(_is_data, below))
             has_names = not any(_is_data(cell) for cell in cells if not cell.endswith("]"))
-            return Header(delimiter, cells, end, has_names, has_numbers)
+            return HeaderRow(delimiter, cells, end, has_names, has_numbers)
     return None
 
 

@@ -44,11 +44,13 @@ HEADER = {"jsonl": b"", "csv": b"i,u\n"}
         ("csv", b"1,1.23457E+11", "'u': .* may have been rounded"),
         ("csv", b'1,"1,234"', "'u': '1,234' is not a plain number"),
         ("csv", b"1,12%", "'u': '12%' is not a plain number"),
-        ("csv", b",2", "'i' is empty"),
+        ("csv", b",2", "'i' is null or empty"),
         ("csv", b"1", "the row has 1 cell"),
         ("csv", b"1,2,3", "the row has 3 cell"),
         ("csv", b"i,u", "the header is repeated"),
         ("csv", b'1,"2', "a quote is never closed"),
+        ("csv", b'1,"2"3', "'u': '23' is not a plain number"),
+        ("csv", b"0xFF,2", "'i': '0xFF' is not a plain number"),
     ],
 )
 def test_a_bad_row_is_placed_and_can_be_skipped(format, row, message):
@@ -72,6 +74,17 @@ def test_a_bad_row_is_placed_and_can_be_skipped(format, row, message):
         (b"a[1],a[2]\n1,2\n", "do not make a whole tensor"),
         (b"a[999999999][999999999]\n1\n", "do not make a whole tensor"),
         (b"a,,b\n1,2,3\n", "column 2 has the value '2', but no name"),
+        (b",a\n0.5,2\n7.25,4\n", "column 1 has the value '0.5', but no name"),
+        (b",a\n0,2\nmain,4\n", "line 3.*column 1 has the value 'main', but no name"),
+        (b"a\n18446744073709551617\n", "'a': .* would be rounded"),
+        (b"a\n0.5\n18446744073709551617\n", "'a': .* would be rounded"),
+        (b"a\n-9223372036854775809\n", "'a': .* would be rounded"),
+        (b"a\n1e400\n", "out of range for double"),
+        (b"a\nnan(1)\n0.5\n", "is not a plain number"),
+        (b"a,b\n1,1\n,1\n2,1\n", "line 3.*'a' is null or empty.*int64_t"),
+        (b"a,b\n1.0,1.0\n,\n2.0,2.0\n", "line 3.*may be a row of NaNs"),
+        (b"a\n1.0\n\n2.0\n", "line 3.*may be a row of NaNs"),
+        (b'a,s\n1,"cut\n2,"whole"\n', "line 2.*stray quote"),
         (b"a;b\n1,234;2\n", "could be a fraction or a number in the thousands"),
         (b"a;b\n1.234;2\n", "could be a fraction or a number in the thousands"),
         (b"a;b\n0,5;1.234\n", "'b': '1.234' is not a plain number"),
@@ -166,7 +179,7 @@ def run_python(root, code, *words):
 )
 def test_parquet_that_pyarrow_reads_without_complaint(root, name, message):
     with pytest.raises(LogFormatError, match=message):
-        list(read_log(root / f"tests/logging/rows/golden/{name}.bin"))
+        list(read_log(root / f"tests/logging/formats/rows/golden/{name}.bin"))
 
 
 def test_episodes_may_be_labelled_with_any_duration(tmp_path):
@@ -181,7 +194,7 @@ import pyarrow, tfutils
 list(tfutils.read_log(sys.argv[1], format="parquet", salvage=print))
 print(pyarrow.default_memory_pool().max_memory())
 """
-    done = run_python(root, code, root / "tests/logging/rows/golden/page-of-2-gb.bin")
+    done = run_python(root, code, root / "tests/logging/formats/rows/golden/page-of-2-gb.bin")
     assert "the file is cut or corrupt" in done.stdout
     assert int(done.stdout.split()[-1]) < 1e6
 

@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from tfutils.errors import DataError
 from tfutils.logging.episode import REWARD, Episode
-from tfutils.logging.formats.rows.cell_kernels import SPAN_BITS
-from tfutils.logging.formats.rows.layout import STRING, Layout
 from tfutils.logging.formats.rows.names import LABELS, Role, unmarked
+from tfutils.logging.formats.rows.parsing.cell_kernels import SPAN_BITS
+from tfutils.logging.formats.rows.parsing.layout import STRING, Layout
 
 _SPAN_SIZE = (1 << SPAN_BITS) - 1
 

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from tfutils.errors import DataError
 from tfutils.jit.kernels import address_of
-from tfutils.logging.formats.rows import cell_kernels as scan
 from tfutils.logging.formats.rows.names import LABELS, Role
+from tfutils.logging.formats.rows.parsing import cell_kernels as scan
 from tfutils.specs import TensorSpec, record_dtype
 
 MAX_CELLS = 1 << 18
@@ -22,6 +22,8 @@ class Field(NamedTuple):
     role: Role
     spec: TensorSpec
     is_guessed: bool
+    has_missing: bool = False  # while its type is still being guessed
+    is_unseen: bool = False  # it has had nothing else
 
     @property
     def is_text(self) -> bool:
@@ -32,10 +34,11 @@ class Field(NamedTuple):
         return self.role, self.spec.name, self.spec.shape
 
 
-class Table(NamedTuple):
+class EntryTable(NamedTuple):
     entries: NDArray[np.uint64]
     field_indices: Sequence[int]  # of each entry
     texts: bytes = b""  # what the entries point into
+    all_floats: bool = False  # in CSV, where a row of only separators could then be one of NaNs
 
 
 class Layout:
@@ -73,14 +76,16 @@ class Layout:
             if field.is_text:
                 index = span_index[name] if field.role is Role.FEATURE else field.role.value
                 rows.append(
-                    (scan.TEXT, _SPAN.itemsize, spans + _SPAN.itemsize * index, self.spans[0].nbytes, 0, 0)
+                    (scan.TEXT, _SPAN.itemsize, spans + _SPAN.itemsize * index, self.spans[0].nbytes, 0, 0, 0)
                 )
                 continue
             kind, *limits = _kind_and_limits(field.spec.dtype)
             place, stride = address_of(self.rewards), self.rewards.shape[1]
             if field.role is Role.FEATURE:
                 place, stride = records + offsets[name][1], self.records.shape[1]
-            rows.append((kind + field.is_guessed, size, place, stride, *limits))
+            takes_missing = kind == scan.FLOAT or field.has_missing
+            kind = scan.UNSEEN if field.is_unseen else kind + field.is_guessed
+            rows.append((kind, size, place, stride, takes_missing, *limits))
         table = np.zeros((len(rows), scan.ENTRY_WORDS), np.uint64)
         table[:, : scan.KEY] = np.array(rows, np.uint64)
         return table

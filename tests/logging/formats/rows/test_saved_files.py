@@ -6,12 +6,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from log_samples import assert_same
 from row_fuzzing import piped
 
 from tfutils import Episode, TensorSpec, read_log
 from tfutils.errors import LogFormatError
-from tfutils.logging.formats.rows import blocks, reading
+from tfutils.logging.formats.rows.parsing import blocks, reading
 
 SPECS = [TensorSpec("size", "int32_t", (1,)), TensorSpec("cost", "float", (2,))]
 EXPECTED = [
@@ -56,6 +58,63 @@ def test_ways_to_save_text(text, save):
 @pytest.mark.parametrize("text", CSV_ONLY.values(), ids=CSV_ONLY)
 def test_ways_to_save_csv(text):
     assert_same(piped(text.encode(), None, SPECS), EXPECTED)
+
+
+@pytest.mark.parametrize("size", [16, 50, 1 << 20])
+def test_quotes_and_line_ends_in_strings_wherever_a_block_ends(size, monkeypatch):
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", size)
+    cells = {b'"a\n\nb,""c"""': b'a\n\nb,"c"', b'" a "': b" a ", b' "a, b" ': b"a, b", b" a b ": b"a b"}
+    text = b"n,s\n" + b"".join(b"1,%b\n" % cell for cell in cells) * 9 + b'1,a 5" disk\n'
+    (episode,) = piped(text, "csv")
+    assert episode["s"].ravel().tolist() == [*cells.values()] * 9 + [b'a 5" disk']
+
+
+@pytest.mark.parametrize("size", [32, 1 << 20])
+@pytest.mark.parametrize(
+    ("last", "expected"),
+    [
+        ("1.5", np.array([np.nan] * 50 + [1.5])),
+        ("", np.full(51, np.nan)),
+        ("word", np.array([b""] * 50 + [b"word"], object)),
+    ],
+)
+def test_a_column_that_begins_with_empty_cells(last, expected, size, monkeypatch):
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", size)
+    text = "a,w\n" + "1,\n" * 50 + f"1,{last}\n"
+    assert_same(piped(text.encode(), "csv"), [Episode({"a": [[1]] * 51, "w": expected[:, None]})])
+
+
+@pytest.mark.parametrize("held", [1000, 1 << 26])
+def test_a_late_fraction_makes_an_earlier_null_a_nan(held, tmp_path, monkeypatch):
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", 64)
+    monkeypatch.setattr(reading, "HELD_BYTES", held)
+    (tmp_path / "log").write_bytes(rows_of([1, "null", *[1] * 50, 0.5]))
+    expected = [Episode({"x": [[value]]}) for value in [1.0, np.nan, *[1.0] * 50, 0.5]]
+    assert_same(read_log(tmp_path / "log"), expected)
+
+
+@pytest.mark.parametrize("format", ["csv", "jsonl"])
+@given(cells=st.lists(st.sampled_from(["", "", "0", "7", "0.5"]), min_size=1, max_size=8))
+def test_missing_values_mean_the_same_in_any_order(format, cells):
+    if format == "csv":
+        text = "n,x\n" + "".join(f"1,{cell}\n" for cell in cells)
+    else:
+        text = "".join(f'{{"n":1,"x":{cell or "null"}}}\n' for cell in cells)
+    damage = []
+    (episode,) = piped(text.encode(), format, salvage=damage.append)
+    if "0.5" in cells or not any(cells):
+        expected = [[float(cell or "nan")] for cell in cells]
+    else:
+        expected = [[int(cell)] for cell in cells if cell]
+    assert_same([episode.select(["x"])], [Episode({"x": expected})])
+    assert len(damage) == len(cells) - len(expected)
+    assert all("'x' is null or empty" in str(error) for error in damage)
+
+
+def test_rows_of_only_separators_are_skipped_unless_they_could_be_nans():
+    assert_same(piped(b"a,b\n1,0.5\n,\n2,1.5\n", None), [Episode({"a": [[1], [2]], "b": [[0.5], [1.5]]})])
+    floats = Episode({"a": [[1.0], [2.0]], "b": [[0.5], [1.5]]})
+    assert_same(piped(b"a,b\n,\n1.0,0.5\n\n2.0,1.5\n,\n", "csv"), [floats])
 
 
 def test_json_keys_in_any_order_and_tensors_flat():
@@ -135,8 +194,8 @@ def test_eval_of_hand_written_events(cli, root, tf, tmp_path):
     assert next(read_log(tmp_path / "out.csv"))["callee"].tolist() == [[b"f"]]
 
 
-def parquet_of(tmp_path, columns, metadata=None, **options):
-    pq.write_table(pa.table(columns, metadata=metadata), tmp_path / "log", **options)
+def parquet_of(tmp_path, columns, **options):
+    pq.write_table(pa.table(columns), tmp_path / "log", **options)
     return tmp_path / "log"
 
 
@@ -150,7 +209,7 @@ def test_other_peoples_parquet(tmp_path):
         "gaps": [1.5, None, 1.5, 1.5],
         "__index_level_0__": [9, 8, 7, 6],
     }
-    path = parquet_of(tmp_path, columns, {"pandas": "{}"}, row_group_size=2)
+    path = parquet_of(tmp_path, columns, row_group_size=2)
     whole = {
         "m": np.int16([[[1, 2], [3, 4]]] * 4),
         "word": np.array([[b"x"], [b"y"], [b"x"], [b"x"]], object),
@@ -167,7 +226,7 @@ def test_other_peoples_parquet(tmp_path):
 @pytest.mark.parametrize(
     ("columns", "message"),
     [
-        ({"x": [1.5, None]}, "'x' has a null"),
+        ({"x": [1, None]}, "'x' has a null"),
         ({"x": [[1], None]}, "'x' has a null"),
         ({"x": [[1], [1, 2]]}, "'x' .*differ in length"),
         ({"x": [{"a": 1}]}, "'x' has type struct"),

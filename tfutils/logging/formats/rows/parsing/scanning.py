@@ -13,16 +13,21 @@ from numpy.typing import NDArray
 
 from tfutils.errors import DataError, SpecError
 from tfutils.logging.episode import Episode
-from tfutils.logging.formats.rows import cell_kernels as scan
-from tfutils.logging.formats.rows.assembly import Assembler
-from tfutils.logging.formats.rows.blocks import Blocks, UnclosedQuoteError, line_at
-from tfutils.logging.formats.rows.column_types import Cells, ColumnTypes, is_value
-from tfutils.logging.formats.rows.layout import Field, Layout, Table
 from tfutils.logging.formats.rows.names import Role
+from tfutils.logging.formats.rows.parsing import cell_kernels as scan
+from tfutils.logging.formats.rows.parsing.assembly import Assembler
+from tfutils.logging.formats.rows.parsing.blocks import Blocks, UnclosedQuoteError, line_at
+from tfutils.logging.formats.rows.parsing.column_types import Cells, ColumnTypes, is_value
+from tfutils.logging.formats.rows.parsing.layout import EntryTable, Field, Layout
 
 _LOOK_AHEAD_ROWS = 20
 _RECENT_LAYOUTS = 8  # kept for files that switch between a few sets of columns
+_AMBIGUOUS_BLANK = (
+    "the row is empty and every column holds floats, so it may be a row of NaNs; "
+    "delete it, or write NaN in its cells"
+)
 _PROBLEMS = {
+    scan.MISSING: "is null or empty, which only a column of floats may be, and this one is {type}",
     scan.NOT_A_NUMBER: "is not a plain number such as -1234.5, NaN or Infinity",
     scan.FRACTION: "is not an integer ({type})",
     scan.OUT_OF_RANGE: "is out of range for {type}",
@@ -40,10 +45,10 @@ class Grammar(Protocol):
     def row_at(self, start: int) -> tuple[list[Cells], int]:
         """The next row's columns, none if it is blank, and its end."""
 
-    def table(self, layout: Layout, row: list[Cells], start: int) -> Table:
+    def table(self, layout: Layout, row: list[Cells], start: int) -> EntryTable:
         """The kernel's table for rows like this one."""
 
-    def scan(self, table: Table, start: int, room: int, report: NDArray[np.int64]) -> int:
+    def scan(self, table: EntryTable, start: int, room: int, report: NDArray[np.int64]) -> int:
         """Runs the kernel."""
 
     def cell_at(self, start: int) -> str:
@@ -67,9 +72,10 @@ class RowReader:
         self._grammar, self._types, self._skips_damage = grammar, types, skips_damage
         self._assembler: Assembler | None = Assembler(grammar.decode)
         self._report = np.zeros(scan.REPORT_WORDS, np.int64)
-        self._recent: deque[tuple[Layout, Table]] = deque(maxlen=_RECENT_LAYOUTS)
+        self._recent: deque[tuple[Layout, EntryTable]] = deque(maxlen=_RECENT_LAYOUTS)
         self._layout: Layout | None = None
-        self._table = Table(np.empty(0, np.uint64), ())
+        self._blank: Damage | None = None  # counts only if data follows
+        self._table = EntryTable(np.empty(0, np.uint64), ())
 
     @property
     def offset(self) -> int:
@@ -102,7 +108,7 @@ class RowReader:
         if self._assembler:
             yield from self._assembler.finish()
 
-    def _damage(self, error: Exception, position: int) -> Damage:
+    def _damage(self, error: Exception | str, position: int) -> Damage:
         hint = " (the file ends within this line, so it may be cut)" if self._blocks.is_cut else ""
         return Damage(f"{error}{hint}", *self._blocks.place(position))
 
@@ -114,6 +120,9 @@ class RowReader:
             if layout := self._layout:
                 problem = self._grammar.scan(self._table, start, layout.room, self._report)
                 count, stop = self._report[[scan.ROWS, scan.NEXT_ROW]].tolist()
+                if count and self._blank:
+                    yield self._blank
+                    self._blank = None
                 for item in self._assembler.add(layout, count, text) if count and self._assembler else ():
                     yield self._damage(item[0], max(start, item[1])) if isinstance(item, tuple) else item
                 start = stop
@@ -136,6 +145,8 @@ class RowReader:
                 return start
         row, end = self._grammar.row_at(start)
         if not row:
+            if self._table.all_floats and not self._blank:
+                self._blank = self._damage(_AMBIGUOUS_BLANK, start)
             return end
         fields = self._types.fields(row, self._rows_from(end))
         layout = Layout(fields, self._types.feature_order(fields))
@@ -163,9 +174,8 @@ class RowReader:
 
 def _cell_error(problem: int, field: Field, cell: str) -> DataError:
     name = f"{field.spec.name!r:.80}"
-    if cell in ("", "null"):
-        return DataError(f"{name} is {cell or 'empty'}, and every event needs a value, if only NaN")
-    if not is_value(cell.replace(",", ".")):
-        problem = scan.NOT_A_NUMBER
+    if problem != scan.MISSING:
+        name += f": {cell!r:.80}"
+        problem = problem if is_value(cell.replace(",", ".")) else scan.NOT_A_NUMBER
     hint = "; its type was guessed, so a spec may help" if field.is_guessed else ""
-    return DataError(f"{name}: {cell!r:.80} {_PROBLEMS[problem].format(type=field.spec.type_name)}{hint}")
+    return DataError(f"{name} {_PROBLEMS[problem].format(type=field.spec.type_name)}{hint}")

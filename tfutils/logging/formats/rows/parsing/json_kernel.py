@@ -4,15 +4,17 @@ from tfutils.jit.kernels import helper, kernel
 from tfutils.jit.primitives import (
     load8,
     same_bytes,
+    starts_with,
     store64,
 )
-from tfutils.logging.formats.rows.cell_kernels import (
+from tfutils.logging.formats.rows.parsing.cell_kernels import (
     ATTEMPTS,
     ENTRY_BYTES,
     KEY,
     KEY_SIZE,
     KIND,
     MISFIT,
+    NOT_A_NUMBER,
     PATTERN,
     PLACE,
     PROBLEM_AT,
@@ -23,11 +25,13 @@ from tfutils.logging.formats.rows.cell_kernels import (
     SPACE,
     STRIDE,
     TEXT,
+    UNSEEN,
     after_spaces,
     ends_line,
     repeat_span,
     reported,
     scan_number,
+    store_missing,
     store_span,
     word,
 )
@@ -70,7 +74,9 @@ def _scan_json_value(text: int, at: int, end: int, entry: int, row: int, report:
             after = at + 1 if load8(at) == load8(pattern) else MISFIT
         else:
             if word(entry, KIND) != TEXT:
-                after = scan_number(at, end, entry, place)
+                after = NOT_A_NUMBER if word(entry, KIND) == UNSEEN else scan_number(at, end, entry, place)
+                if after == NOT_A_NUMBER and starts_with(at, end, "null"):
+                    after = store_missing(at + 4, entry, place)
             else:
                 after = repeat_span(text, at, end, place, place - stride) if row else 0
                 if not (after and _ends_scalar(after)):

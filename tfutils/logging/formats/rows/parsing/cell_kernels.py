@@ -36,11 +36,13 @@ from tfutils.logging.formats.numbers import (
 )
 
 # A guessed type is one that no spec gave. It takes only what it holds exactly, so that it can be widened.
-INTEGER, GUESSED_INTEGER, FLOAT, GUESSED_FLOAT, TEXT, IGNORED, EMPTY = range(7)
-MISFIT, NOT_A_NUMBER, FRACTION, OUT_OF_RANGE, ROUNDED, INEXACT, OPEN_QUOTE = range(-1, -8, -1)
+# A column is UNSEEN while it has had only missing values, and takes no others.
+INTEGER, GUESSED_INTEGER, FLOAT, GUESSED_FLOAT, UNSEEN, TEXT, ROW_NUMBER, EMPTY = range(8)
+MISFIT, NOT_A_NUMBER, FRACTION, OUT_OF_RANGE, ROUNDED, INEXACT, MISSING, OPEN_QUOTE = range(-1, -9, -1)
 
 # An entry. Row r of its column is at PLACE + r * STRIDE. JSON Lines alone uses the last four words.
-KIND, SIZE, PLACE, STRIDE, MOST_NEGATIVE, MOST_POSITIVE, KEY, KEY_SIZE, PATTERN, SEEN, ENTRY_WORDS = range(11)
+KIND, SIZE, PLACE, STRIDE, TAKES_MISSING, MOST_NEGATIVE, MOST_POSITIVE = range(7)
+KEY, KEY_SIZE, PATTERN, SEEN, ENTRY_WORDS = range(7, 12)
 # The report: how many rows were read, where the next starts, and where and in which entry it failed.
 ROWS, NEXT_ROW, PROBLEM_AT, PROBLEM_ENTRY, ATTEMPTS, REPORT_WORDS = range(6)
 SPAN_BITS = 32  # a text is stored as its offset, then this many bits of length
@@ -70,6 +72,13 @@ def ends_line(at: int) -> int:
 @helper
 def after_spaces(at: int, delimiter: int) -> int:
     while load8(at) <= SPACE and (load8(at) == SPACE or load8(at) == _TAB != delimiter):
+        at += 1
+    return at
+
+
+@helper
+def after_digits(at: int) -> int:
+    while ZERO <= load8(at) <= NINE:
         at += 1
     return at
 
@@ -134,8 +143,9 @@ def _scan_float(at: int, end: int, entry: int, place: int, is_negative: int) -> 
         if after == at:
             return NOT_A_NUMBER
     if after - at > 15 and word(entry, KIND) == GUESSED_FLOAT:
-        value, after_digits = parse_unsigned(at, end)
-        if after_digits == after and value and value << leading_zeros(value) << 53:
+        value, after_value = parse_unsigned(at, end)
+        is_rounded = after_value == after and value and value << leading_zeros(value) << 53
+        if is_rounded or (after_value == at and after_digits(at) == after):  # or past 64 bits
             return INEXACT
     if word(entry, SIZE) == 8:
         store64(place, bits | (SIGN if is_negative else 0))
@@ -191,6 +201,14 @@ def scan_number(at: int, end: int, entry: int, place: int) -> int:
     if load8(at) == QUOTE:
         return _scan_quoted_number(at, end, entry, place)
     return _scan_number(at, end, entry, place)
+
+
+@helper
+def store_missing(after: int, entry: int, place: int) -> int:
+    """For an empty cell or a null, which is how pandas and polars write NaN."""
+    size = word(entry, SIZE)
+    _store(place, NAN if size == 8 else narrow_float(NAN), size)
+    return after if word(entry, TAKES_MISSING) else MISSING
 
 
 @helper
