@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from tfutils.errors import DataError, checked_iterable
 from tfutils.logging.distribution import Moments, QuantileSketch, Tally
 from tfutils.logging.episode import REWARD, Episode
-from tfutils.logging.pile import Pile
+from tfutils.logging.growing_array import GrowingArray
 
 __all__ = ["BUCKET_COUNT", "LogSummary", "Moments", "Summary", "summarize"]
 
@@ -29,7 +29,7 @@ class Summary:
     def __init__(self) -> None:
         self.count = 0
         self.forms: dict[_Form, None] = {}  # each type and shape, as first seen
-        self._waiting = Pile()
+        self._waiting = GrowingArray()
         self._waiting_form: _Form | None = None
         self._first_event: NDArray[Any] | None = None
         self._varies = False
@@ -145,7 +145,7 @@ def summarize(episodes: Iterable[Episode], names: Collection[str] | None = None)
     """Reads the episodes once. With `names`, other features are passed over."""
     names = None if names is None else set(checked_iterable(names, "names"))
     summary = LogSummary()
-    records = Pile()
+    records = GrowingArray()
     lengths: list[int] = []
     dtype: np.dtype[Any] = np.dtype([])
 

@@ -18,7 +18,7 @@ from tfutils.logging.episode import REWARD, Episode
 from tfutils.logging.formats.interface import Source
 from tfutils.logging.formats.rows.arrow_writing import NO_SHAPE, arrow_array
 from tfutils.logging.formats.rows.names import LABELS, Meaning, Role, fitted_shape, meanings, unmarked
-from tfutils.logging.pile import Pile
+from tfutils.logging.growing_array import GrowingArray
 from tfutils.specs import ELEMENT_TYPES
 
 MAX_ROW_VALUES = 1 << 27
@@ -160,7 +160,7 @@ class _Reader:
     def _finished(self) -> Episode:
         (records, rewards), pieces, self._pieces = self._pieces[0], self._pieces, []
         if len(pieces) > 1:
-            pile = Pile()
+            pile = GrowingArray()
             for piece, _ in pieces:
                 pile.add(piece)
             records = pile.take()

@@ -18,7 +18,7 @@ from tfutils.logging.formats.rows.names import (
     feature_key,
     reward_key,
 )
-from tfutils.logging.pile import Pile
+from tfutils.logging.growing_array import GrowingArray
 from tfutils.specs import TensorSpec, record_dtype
 
 NO_SHAPE = {b"shape": b"[]"}  # marks a plain column whose shape is [] rather than [1]
@@ -39,7 +39,7 @@ class ArrowWriter:
         self._count = 0
         self._lengths: list[int] = []
         self._contexts: list[str] = []
-        self._records, self._rewards = Pile(), Pile()
+        self._records, self._rewards = GrowingArray(), GrowingArray()
         self._held_bytes = 0
 
     def add(self, episode: Episode, *, as_stream: bool) -> None:
@@ -59,7 +59,7 @@ class ArrowWriter:
         if self._held_bytes >= _ROW_GROUP_BYTES:
             self.write_held()
 
-    def _hold(self, pile: Pile, array: NDArray[Any]) -> None:
+    def _hold(self, pile: GrowingArray, array: NDArray[Any]) -> None:
         pile.add(array)
         self._held_bytes += len(pickle.dumps(array)) if array.dtype.hasobject else array.nbytes
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 
-class Pile:
+class GrowingArray:
     """Copies of arrays that differ only in length. `np.concatenate` would copy records field by field."""
 
     def __init__(self) -> None:
@@ -29,7 +29,7 @@ class Pile:
         return self._count
 
     def take(self) -> NDArray[Any]:
-        """All that was added. The pile must not be empty before, and is after."""
+        """All that was added. It must not be empty before, and is after."""
         if self._with_strings:
             whole = np.concatenate(self._with_strings)
         else:
