@@ -5,13 +5,17 @@ replay" is a target of 0.87x.
 """
 
 import argparse
+import compileall
+import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
 from functools import partial
 from pathlib import Path
 
+import projects
 from timing import SHARED, best_seconds, report
 
 from tfutils import read_log
@@ -20,6 +24,7 @@ from tfutils.llvm.hosting.advisors import ADVISORS
 GOOGLETEST = Path("/usr/src/googletest/googletest")
 FLAGS = ["-Oz", f"-I{GOOGLETEST}", f"-I{GOOGLETEST}/include"]
 INLINER = SHARED / "public" / "llvm12-inliner"
+FIRST_RELEASE = "17f953c"
 TFUTILS = [sys.executable, "-m", "tfutils"]
 
 
@@ -65,6 +70,32 @@ def scaling():
     report(f"collect, {len(sources)} modules, two cores / one", two, one, "s", 1.8)
 
 
+def comparing():
+    """The peer is the first release, which runs the whole compiler for every build, and has no baselines."""
+    root, folder = Path(__file__).resolve().parent.parent, projects.prepare("ninja", "build")
+    Path("release").mkdir()
+    archive = subprocess.check_output(["git", "-C", root, "archive", FIRST_RELEASE, "tfutils"])
+    subprocess.run(["tar", "-xCrelease"], input=archive, check=True)
+    entries = json.loads(Path(folder, "compile_commands.json").read_text())
+    entries = [entry for entry in entries if re.search(r"/(lib)?ninja(-re2c)?\.dir/", entry["command"])]
+    Path("compile_commands.json").write_text(json.dumps(entries))
+    models = [f"--model={path}" for path in (INLINER, SHARED / "policies/inliner", root / "testdata/policy")]
+
+    def seconds(source, *words):
+        environment = os.environ | {"PYTHONPATH": str(source), "TFUTILS_CACHE_DIR": os.path.abspath("cache")}
+        command = [*TFUTILS, "compare", *models, *words]
+        return best_seconds(partial(at_once, command, env=environment, stdout=subprocess.DEVNULL), rounds=1)[
+            0
+        ]
+
+    for source in (root, "release"):  # compiles the models, and none of the project
+        compileall.compile_dir(Path(source, "tfutils"), quiet=1)
+        seconds(source, root / "testdata/example.c", "--compiler=clang-22", "--flags=-Oz")
+    first, peer = seconds(root, ".", "--no-baselines"), seconds("release", ".")
+    report("compare, ninja, three policies / first release", first, peer, "s", 2)
+    report("  a second run", seconds(root, ".", "--no-baselines"), peer, "s", 3)
+
+
 def launcher():
     """The peer is the compiler alone."""
     Path("a.c").write_text(
@@ -86,6 +117,7 @@ MEASUREMENTS = {
         against_replay, 1, SHARED / "policies" / "eviction", ADVISORS["eviction"], [*FLAGS, "-O2"], None, 1
     ),
     "collect": scaling,
+    "compare": comparing,
     "launcher": launcher,
 }
 

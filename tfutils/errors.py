@@ -1,7 +1,6 @@
 """Every error that tfutils raises on purpose is a `TFUtilsError`."""
 
 import contextlib
-import difflib
 import os
 from collections.abc import Iterable
 from typing import TypeVar
@@ -55,7 +54,7 @@ class CompilerError(TFUtilsError, RuntimeError):
 def suggest(name: object, choices: Iterable[str]) -> str:
     """The end of a message about an unknown name: the nearest choice, then all of them."""
     known = list(dict.fromkeys(choices))
-    nearest = difflib.get_close_matches(str(name), known, n=1)
+    nearest = _nearest(str(name), known)
     hint = f"Did you mean {nearest[0]!r}? " if nearest else ""
     return f"{hint}There is: {', '.join(known) or 'nothing'}"
 
@@ -63,9 +62,15 @@ def suggest(name: object, choices: Iterable[str]) -> str:
 def suggest_for_missing(name: str, given: Iterable[object], wanted: Iterable[str]) -> str:
     """The end of a message about a right name that is absent: which of the `given` may be a typo for it."""
     names, right = list(map(str, given)), set(wanted)
-    typos = difflib.get_close_matches(name, [other for other in names if other not in right], n=1)
+    typos = _nearest(name, [other for other in names if other not in right])
     hint = f"Did you mean {name!r}, not {typos[0]!r}? " if typos else ""
     return f"{hint}There is: {', '.join(names) or 'nothing'}"
+
+
+def _nearest(name: str, choices: list[str]) -> list[str]:
+    import difflib  # every command imports this module
+
+    return difflib.get_close_matches(name, choices, n=1)
 
 
 def checked_path(path: object) -> str:

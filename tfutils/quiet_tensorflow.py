@@ -17,7 +17,7 @@ def tensorflow_was_forked() -> bool:
 @cache
 def import_tensorflow() -> Any:
     """The `tensorflow` module. Set TF_CPP_MIN_LOG_LEVEL yourself to hear from it."""
-    if "TF_CPP_MIN_LOG_LEVEL" in os.environ or "tensorflow" in sys.modules:
+    if os.environ.get("TF_CPP_MIN_LOG_LEVEL", "3") != "3" or "tensorflow" in sys.modules:
         import tensorflow
 
         return tensorflow

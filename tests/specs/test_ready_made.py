@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from tfutils import ModelEvaluator, load_output_specs, load_specs
 from tfutils.errors import SpecError
 from tfutils.llvm import advisor_features
-from tfutils.llvm.drivers.commands import Command
+from tfutils.llvm.drivers import driver_for
 from tfutils.llvm.hosting.advisors import ADVISORS
 from tfutils.llvm.hosting.probe import advisor_header
 from tfutils.model.contracts.contract import load_contract
@@ -34,7 +34,7 @@ def ready_made(root, advisor):
 @pytest.mark.parametrize("compiler", ["clang-19", "clang-22"])
 def test_they_are_what_the_compiler_sends_and_asks_for(root, require, compiler, advisor):
     require(shutil.which(compiler), f"{compiler} is not installed")
-    advice = advisor_header(Command([compiler]), ADVISORS[advisor]).advice
+    advice = advisor_header(driver_for([compiler]), ADVISORS[advisor]).advice
     assert ready_made(root, advisor) == (advisor_features(compiler, advisor), advice)
 
 

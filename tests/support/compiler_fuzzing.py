@@ -4,6 +4,7 @@ import contextlib
 import io
 import json
 import shlex
+import shutil
 import struct
 from pathlib import Path
 
@@ -12,7 +13,8 @@ import numpy as np
 from tfutils.errors import TFUtilsError
 from tfutils.llvm.corpus.loading import load_corpus
 from tfutils.llvm.corpus.measures import parse_measurement, reward, total
-from tfutils.llvm.drivers.commands import Command
+from tfutils.llvm.drivers import split_program
+from tfutils.llvm.drivers.clang import Clang
 from tfutils.llvm.drivers.quoting import split_words
 from tfutils.llvm.hosting.advisors import ADVISORS
 from tfutils.llvm.hosting.host import converse
@@ -23,8 +25,11 @@ from tfutils.llvm.hosting.protocol import Conversation
 def corpus(data):
     """Uses the current folder."""
     Path("compile_commands.json").write_bytes(data)
+    Path("b").mkdir(exist_ok=True)
+    if not Path("clang").exists():
+        Path("clang").symlink_to(shutil.which("true"))
     with contextlib.suppress(TFUtilsError):
-        modules = load_corpus(".", "clang", "-Oz")
+        modules = load_corpus(".", "./clang", "-Oz")
         assert len({module.name for module in modules}) == len(modules)
         for module in modules:
             check_writes_only_our_object(module.command)
@@ -35,7 +40,9 @@ def command(data):
     with contextlib.suppress(TFUtilsError):
         words = split_words(text, "the command")
         assert "$" in text or "`" in text or words == shlex.split(text)
-        parsed = Command(words, "/nowhere")
+        kind, length = split_program(words)
+        # Whatever the text names, only a program that does nothing is ever asked about it.
+        parsed = (kind or Clang)(["true"], words[length:], "/")
         if parsed.generates_code():
             assert all(part.output.startswith("/") for part in parsed.per_source())
             check_writes_only_our_object(parsed)

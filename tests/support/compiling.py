@@ -47,6 +47,18 @@ def write_source(path, salt=1):
     return path
 
 
+def write_program():
+    """Sources in the current folder, for a program that exits with 0."""
+    write_source(Path("a.c"), salt=1)
+    write_source(Path("b.c"), salt=2)
+    Path("main.c").write_text(
+        "int one_1(int), one_2(int); int sink(int x) { return x; }\n"
+        "static int is(int x, int y) { return x == y; }\n"
+        "int main(int n, char **v) { return !is(one_1(n + 1), 13) || !is(one_2(n + 1), 16); }\n"
+    )
+    return ["main.c", "a.c", "b.c"]
+
+
 def write_script(path, body):
     path.write_text(f"#!/bin/sh\n{body}\n")
     path.chmod(0o755)

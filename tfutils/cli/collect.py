@@ -17,6 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--rollouts", type=int, default=1, metavar="N", help="builds of each module with the policy"
     )
+    parser.add_argument("--call-sites", action="store_true", help="also log each caller, callee and location")
     parser.add_argument("--format", help="the output's format (default: by its extension, or else tfrecord)")
     parser.add_argument("--overwrite", action="store_true", help="replace an existing output")
 
@@ -26,7 +27,7 @@ def run(arguments: argparse.Namespace) -> int:
         from tfutils.llvm.corpus.collection import collect
 
         model = load_model(arguments.model, arguments)
-    own = {name: getattr(arguments, name) for name in ("rollouts", "format", "overwrite")}
+    own = {name: getattr(arguments, name) for name in ("rollouts", "call_sites", "format", "overwrite")}
     with corpus_keywords(arguments) as keywords:
         result = collect(arguments.corpus, arguments.output, model, **own, **keywords)
     if result.events:

@@ -9,8 +9,9 @@ from typing import Any
 
 from tfutils.cli.viewing import printable, table
 from tfutils.errors import ModelError
+from tfutils.files import write_files
 from tfutils.model.inspection import inspect_model
-from tfutils.model.saved_model.shapes import shape_text
+from tfutils.model.shapes import shape_text
 from tfutils.specs.files import OUTPUT_SPEC_FILE
 
 _SPEC_FILES = {"input_spec.json": "input_specs", OUTPUT_SPEC_FILE: "output_specs"}
@@ -65,6 +66,7 @@ def _write_specs(report: dict[str, Any], folder: Path) -> None:
     if existing := [str(folder / name) for name in _SPEC_FILES if (folder / name).exists()]:
         raise ModelError(f"{' and '.join(existing)} would be overwritten; give another folder")
     folder.mkdir(parents=True, exist_ok=True)
-    for name, field in _SPEC_FILES.items():
-        (folder / name).write_text(json.dumps(report[field], indent=2) + "\n")
+    write_files(
+        {str(folder / name): json.dumps(report[key], indent=2) + "\n" for name, key in _SPEC_FILES.items()}
+    )
     print(f"Wrote {' and '.join(_SPEC_FILES)} to {folder}.", file=sys.stderr)

@@ -1,6 +1,7 @@
 """`tfutils show LOG`: episodes and their events as tables that fit the terminal."""
 
 import argparse
+import os
 import re
 import shutil
 import sys
@@ -10,6 +11,8 @@ from typing import Any
 from numpy.typing import NDArray
 
 from tfutils.cli.viewing import SelectedEpisodes, add_log_arguments, printable, table
+from tfutils.llvm.hosting.call_sites import CALL_SITE_COLUMNS
+from tfutils.llvm.linking.demangling import demangled
 from tfutils.logging import Episode
 
 _EVERYTHING = range(sys.maxsize)
@@ -66,7 +69,7 @@ def _show(index: int, episode: Episode, wanted: range, is_full: bool) -> None:
     for start in range(0, len(events), _EVENTS_A_TABLE):
         part = events[start : start + _EVENTS_A_TABLE]
         rows = [["event", *map(str, part)]]
-        rows += [[name, *_cells(column[part.start : part.stop], is_full)] for name, column in columns]
+        rows += [[name, *_cells(name, column[part.start : part.stop], is_full)] for name, column in columns]
         for text in _fitted_tables(rows):
             print(f"\n{text}")
     if len(events) < len(episode):
@@ -74,8 +77,10 @@ def _show(index: int, episode: Episode, wanted: range, is_full: bool) -> None:
     print()
 
 
-def _cells(column: NDArray[Any], is_full: bool) -> list[str]:
+def _cells(name: str, column: NDArray[Any], is_full: bool) -> list[str]:
     flat = column.reshape(len(column), -1)
+    if name in CALL_SITE_COLUMNS and flat.dtype == object:
+        return [demangled(os.fsdecode(element)) for element in flat[:, 0]]
     if flat.shape[1] == 1:
         return [str(element) for element in flat[:, 0]]
     shown = flat if is_full or flat.shape[1] <= _SHOWN_ELEMENTS + 1 else flat[:, :_SHOWN_ELEMENTS]

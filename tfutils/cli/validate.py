@@ -4,8 +4,8 @@ import argparse
 from dataclasses import replace
 
 from tfutils.errors import SpecError
-from tfutils.llvm.drivers.commands import Command
-from tfutils.llvm.hosting.advisors import ADVISORS, DEFAULT_FEATURE, INLINER
+from tfutils.llvm.drivers import driver_for
+from tfutils.llvm.hosting.advisors import ADVISORS, DEFAULT_FEATURE
 from tfutils.llvm.hosting.probe import advisor_features, sends_sound_default
 from tfutils.model.contracts.contract import Contract, built_in_kinds, load_contract
 from tfutils.model.contracts.validation import validate_model
@@ -46,6 +46,6 @@ def _as_sent_by(compiler: str, contract: Contract) -> Contract:
             f"--compiler is for an advisor's policy ({', '.join(ADVISORS)}), not for {contract.name}"
         )
     features, extra = tuple(advisor_features(compiler, advisor.name)), contract.extra_features
-    if advisor is INLINER and not sends_sound_default(Command([compiler])):
+    if advisor.tells_default and not sends_sound_default(driver_for([compiler])):
         extra = tuple(spec for spec in extra if spec.name != DEFAULT_FEATURE)
     return replace(contract, features=features, extra_features=extra)

@@ -16,6 +16,7 @@ from pathlib import Path
 import platformdirs
 
 MAX_BYTES = 1 << 30
+_EVICTIONS_PER_FILL = 256  # on average, while MAX_BYTES are stored
 _CHECKSUM_BYTES = 8
 _PATIENCE_SECONDS = 60
 
@@ -64,7 +65,9 @@ def store(key: str, payload: bytes) -> None:
             os.replace(scratch, folder / key)
         finally:
             Path(scratch).unlink(missing_ok=True)
-        _evict(folder)
+        # Looking at every entry for each one stored takes quadratic time; large ones do it more often.
+        if int.from_bytes(os.urandom(4), "little") * MAX_BYTES < len(payload) * _EVICTIONS_PER_FILL << 32:
+            _evict(folder)
 
 
 @contextlib.contextmanager

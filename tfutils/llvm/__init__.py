@@ -4,14 +4,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from tfutils.llvm.corpus.building.executors import dask_executor as dask_executor
     from tfutils.llvm.corpus.collection import Collection as Collection
     from tfutils.llvm.corpus.collection import collect as collect
-    from tfutils.llvm.corpus.comparison import Comparison as Comparison
     from tfutils.llvm.corpus.comparison import compare as compare
     from tfutils.llvm.corpus.environment import CompilerEnv as CompilerEnv
-    from tfutils.llvm.corpus.executors import dask_executor as dask_executor
     from tfutils.llvm.corpus.loading import Module as Module
     from tfutils.llvm.corpus.loading import load_corpus as load_corpus
+    from tfutils.llvm.corpus.verdicts import Comparison as Comparison
     from tfutils.llvm.hosting.host import run as run
     from tfutils.llvm.hosting.policies import Observation as Observation
     from tfutils.llvm.hosting.probe import advisor_features as advisor_features
@@ -23,7 +23,7 @@ _HOMES = {
     "IllegalReplyError": "hosting.protocol",
     "Collection": "corpus.collection",
     "collect": "corpus.collection",
-    "Comparison": "corpus.comparison",
+    "Comparison": "corpus.verdicts",
     "compare": "corpus.comparison",
     "Module": "corpus.loading",
     "load_corpus": "corpus.loading",
@@ -33,7 +33,7 @@ _HOMES = {
     "Replay": "hosting.replay",
     "advisor_features": "hosting.probe",
     "CommandFailedError": "process.supervisor",
-    "dask_executor": "corpus.executors",
+    "dask_executor": "corpus.building.executors",
 }
 
 

@@ -1,12 +1,15 @@
-"""A comparison for people: as text, and as a page with plots."""
+"""A comparison for people: as text, as Markdown, and as a page with plots."""
 
 import os
+import re
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import TYPE_CHECKING
 
-from tfutils.llvm.corpus.comparison import Change, Comparison, PolicyResult
+from tabulate import tabulate
+
+from tfutils.llvm.corpus.verdicts import MEASURE, Change, Comparison, PolicyResult, Verdict
 from tfutils.pages import Block, Heading, Table, plot, write_page
 
 if TYPE_CHECKING:
@@ -15,51 +18,75 @@ if TYPE_CHECKING:
 _TEXT_MODULES, _TEXT_FUNCTIONS, _TEXT_NAME_LENGTH = 20, 10, 110
 _PLOTTED_MODULES, _PLOTTED_NAME_LENGTH = 20, 30
 _WORSE, _BETTER, _SAME = "#c2410c", "#1d6fb8", "#8a94a3"
+_PARTS = {"code": "Code", "constants": "Constants", "unwind": "Unwind tables", "other": "Other"}
+_COLUMNS = ["Plain", "With it", "Difference", "%"]
 
 
 def as_text(comparison: Comparison) -> str:
-    from tabulate import tabulate
+    return blocks_as_text(report_blocks(comparison, is_page=False))
 
-    lines = []
-    for block in _blocks(comparison, is_page=False):
-        if isinstance(block, Table):
-            sides = ["left" if at in block.text_columns else "right" for at in range(len(block.headers))]
-            rows = [[_head(str(cell)) for cell in row] for row in block.rows]
-            lines.append(tabulate(rows, block.headers, colalign=sides, disable_numparse=True))
-        elif isinstance(block, Heading):
-            lines.append(f"== {block.text}")
-        else:
-            lines.append(textwrap.fill(str(block), 110))
-    return "\n\n".join(lines)
+
+def as_markdown(comparison: Comparison) -> str:
+    return blocks_as_text(report_blocks(comparison, is_page=False), is_markdown=True)
 
 
 def write_html(comparison: Comparison, path: str | os.PathLike[str]) -> None:
     title = f"{comparison.measure.capitalize()} against the plain build"
-    write_page(path, title, list(_blocks(comparison, is_page=True)))
+    write_page(path, title, list(report_blocks(comparison, is_page=True)))
 
 
-def _blocks(comparison: Comparison, is_page: bool) -> Iterator[Block]:
-    results = [result for result in comparison.policies if result.modules]
-    if results:
-        headers = ["Policy", "Plain", "With policy", "Difference", "%", "Median %", "Worse", "Better", "Same"]
-        yield Table(headers, list(map(_summary, results)))
-    if comparison.failures:
-        yield f"{len(comparison.failures)} module(s) failed, and are left out of every total."
-    for result in results:
+def blocks_as_text(blocks: Iterable[Block], is_markdown: bool = False) -> str:
+    def shown(text: str) -> str:
+        # An entity, since GitHub still makes mentions and links of text that a backslash escapes.
+        escaped = re.sub(r"[\\`*_\[\]<>|&~$@#!\n]|:(?=//)", lambda found: f"&#{ord(found[0])};", text)
+        return escaped if is_markdown else text
+
+    lines = []
+    for block in blocks:
+        if isinstance(block, Table):
+            sides = ["left" if at in block.text_columns else "right" for at in range(len(block.headers))]
+            rows = [[shown(_head(str(cell))) for cell in row] for row in block.rows]
+            style = "pipe" if is_markdown else "simple"
+            lines.append(tabulate(rows, block.headers, style, colalign=sides, disable_numparse=True))
+        elif isinstance(block, Heading):
+            lines.append(f"{'###' if is_markdown else '=='} {shown(block.text)}")
+        else:
+            lines.append(
+                shown(str(block)) if is_markdown else textwrap.fill(str(block), 110, break_on_hyphens=False)
+            )
+    return "\n\n".join(lines)
+
+
+def report_blocks(comparison: Comparison, is_page: bool) -> Iterator[Block]:
+    setup = comparison.setup
+    subject = f" of {setup.program}" if setup.program else ""
+    yield f"The {comparison.measure}{subject}, against the plain build:"
+    if verdicts := [*comparison.policies, *comparison.baselines]:
+        parts = [part for part in _PARTS if any(part in item.parts for item in verdicts)]
+        yield Table(
+            ["Build", *_COLUMNS, *(_PARTS[part] for part in parts)],
+            [_summary(item, parts) for item in verdicts],
+        )
+    if comparison.is_estimate:
+        yield (
+            "This is an estimate: no link is known, so each function counts once, and what nothing uses is "
+            "dropped. For the exact size, give --link or --program."
+        )
+    if broken := sum(failure.policy is None for failure in comparison.failures):
+        yield f"The plain build had {broken} failure(s). " + (
+            "So there is no program to measure."
+            if setup.link
+            else "Those modules are left out of every total."
+        )
+    for result in comparison.policies:
         yield Heading(result.name)
-        yield _verdict(result, comparison.measure)
-        if is_page:
-            for caption, draw in (("The largest differences", _draw_bars), ("Every module", _draw_points)):
-                yield plot(caption, partial(draw, result, comparison.measure), inches=(6, 4))
-        modules = result.modules if is_page else result.modules[:_TEXT_MODULES]
-        rest = "" if len(modules) == len(result.modules) else f" ({len(modules)}; --json and --html have all)"
-        yield f"Modules, the worst regressions first{rest}:"
-        columns = ["Plain", "With policy", "Difference", "%"]
-        yield Table(["Module", *columns], [[item.module, *_cells(item)] for item in modules])
-        if functions := result.functions if is_page else result.functions[:_TEXT_FUNCTIONS]:
-            yield "The functions that changed most (0: the object has no such function):"
-            rows = [[*_cells(item), f"{item.module}: {item.function}"] for item in functions]
-            yield Table([*columns, "Function"], rows, text_columns=(4,))
+        yield from _details(result, comparison, is_page)
+    yield Heading("What was built")
+    yield f"Compiler: {'; '.join(setup.compilers)}"
+    yield f"Flags of every module: {setup.flags}"
+    yield f"Link: {setup.link or 'none is known'}"
+    yield from (f"Model {item.name}: SHA-256 {item.digest}" for item in comparison.policies if item.digest)
+    yield from (f"Note: {note}." for note in setup.notes)
     if comparison.failures and is_page:
         yield Heading("Failures")
         yield Table(
@@ -67,21 +94,45 @@ def _blocks(comparison: Comparison, is_page: bool) -> Iterator[Block]:
         )
 
 
-def _summary(result: PolicyResult) -> list[object]:
-    counts = [result.worse, result.better, result.unchanged]
-    return [result.name, *_cells(result.total), _percent(result.median_percent), *counts]
+def _details(result: PolicyResult, comparison: Comparison, is_page: bool) -> Iterator[Block]:
+    if failures := [failure for failure in comparison.failures if failure.policy == result.name]:
+        yield f"It has no verdict, as it failed {len(failures)} time(s). The first was {failures[0]}"
+    elif result.total:
+        yield _verdict(result, result.total, comparison.measure)
+    unit = MEASURE if comparison.measure == MEASURE and not comparison.setup.link else "object size"
+    if is_page and result.modules:
+        for caption, draw in (("The largest differences", _draw_bars), ("Every module", _draw_points)):
+            yield plot(caption, partial(draw, result, unit), inches=(6, 4))
+    if modules := result.modules if is_page else result.modules[:_TEXT_MODULES]:
+        rest = "" if len(modules) == len(result.modules) else f" ({len(modules)}; --json and --html have all)"
+        yield f"Modules by {unit}, the worst regressions first{rest}:"
+        yield Table(["Module", *_COLUMNS], [[item.module, *_cells(item)] for item in modules])
+    if functions := result.functions if is_page else result.functions[:_TEXT_FUNCTIONS]:
+        yield "The functions that changed most (0: there is no such function):"
+        rows = [[*_cells(item), ": ".join(filter(None, [item.module, item.function]))] for item in functions]
+        yield Table([*_COLUMNS, "Function"], rows, text_columns=(4,))
 
 
-def _verdict(result: PolicyResult, measure: str) -> str:
-    text = (
-        f"The {measure} changed by {_percent(result.total.percent)} in all, over {result.decisions:,} "
-        f"{result.advisor} decisions. Of {len(result.modules)} module(s), {result.worse} got worse and "
-        f"{result.better} better."
+def _summary(verdict: Verdict, parts: list[str]) -> list[object]:
+    if verdict.total is None:
+        return [verdict.name, "", "failed", "", "", *[""] * len(parts)]
+    changes = [_percent(verdict.parts[part].percent) if part in verdict.parts else "" for part in parts]
+    return [verdict.name, *_cells(verdict.total), *changes]
+
+
+def _verdict(result: PolicyResult, total: Change, measure: str) -> str:
+    decisions = f"{result.decisions:,} {result.advisor} decisions"
+    text = f"The {measure} changed by {_percent(total.percent)}, over {decisions}."
+    if not result.modules:
+        return text
+    text += (
+        f" Of {len(result.modules)} module(s), {result.worse} got worse and {result.better} better; "
+        f"the median changed by {_percent(result.median_percent)}."
     )
-    total, best = result.total, result.modules[-1]
-    rest = Change(total.plain - best.plain, total.policy - best.policy)
-    if total.difference < 0 < rest.difference:
-        text += f" The gain rests on {best.module}: without it, the change is {_percent(rest.percent)}."
+    *others, best = result.modules
+    rest = Change(sum(item.plain for item in others), sum(item.policy for item in others))
+    if total.difference < 0 < rest.difference < -best.difference:
+        text += f" The gain rests on {best.module}: the other modules change by {_percent(rest.percent)}."
     return text
 
 

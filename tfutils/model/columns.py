@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from tfutils.errors import DataError
 from tfutils.model.inputs import Inputs
 from tfutils.model.interface import Port
-from tfutils.model.saved_model.shapes import fit, shape_text
+from tfutils.model.shapes import fit, shape_text
 from tfutils.specs import checked_column, checked_elements
 
 

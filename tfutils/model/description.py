@@ -12,8 +12,8 @@ from tfutils.errors import ModelError, suggest
 from tfutils.model.request import Request
 from tfutils.model.saved_model.flat_graph import FlatGraph, inline_functions, static_shape
 from tfutils.model.saved_model.reading import SavedModel, Tags, tf
-from tfutils.model.saved_model.shapes import Shape, shape_text
 from tfutils.model.saved_model.snapshot import Snapshot
+from tfutils.model.shapes import Shape, shape_text
 from tfutils.specs import ELEMENT_TYPES, type_name
 
 _DEFAULT_SIGNATURES = ("serving_default", "action")

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tfutils.errors import ModelError, UnknownNameError, suggest
-from tfutils.model.saved_model.shapes import Shape, is_static, shape_text, with_batch_of_one
+from tfutils.model.shapes import Shape, is_static, shape_text, with_batch_of_one
 from tfutils.specs import LoggedFeatureSpec, TensorSpec, element_type, record_dtype
 
 

@@ -3,8 +3,9 @@ import pickle
 import pytest
 
 from tfutils.errors import CompilerError
+from tfutils.llvm.linking.demangling import demangled
 from tfutils.llvm.linking.estimate import estimate
-from tfutils.llvm.linking.sizes import demangled, size_of
+from tfutils.llvm.linking.sizes import size_of
 
 SECTIONS = ("-ffunction-sections", "-fdata-sections")
 LINKS = {
@@ -75,8 +76,8 @@ def test_objects_a_link_and_its_estimate(run, compiled, target):
     assert guess.functions.keys() - {"main", "__main_argc_argv"} == LIVE
     assert guess.functions["_ZL5locali"] == main.functions["_ZL5locali"] + library.functions["_ZL5locali"]
     assert guess.functions["_Z6sharedi"] == main.functions["_Z6sharedi"]
-    for name, readable in demangled(LIVE, "clang-22", run).items():
-        linked = real.functions[readable if target == "wasm32" else name]  # wasm-ld demangles
+    for name in LIVE:
+        linked = real.functions[demangled(name) if target == "wasm32" else name]  # wasm-ld demangles
         assert 0 <= linked - guess.functions[name] < 8  # padding, where symbols have no size
     assert 1016 <= guess.parts["constants"] <= 1032  # the table, and a string that COFF keeps twice
     assert 1016 <= real.parts["constants"] < 1200
@@ -114,10 +115,9 @@ def test_what_has_no_size(run, compiled, tmp_path):
             size_of(name, "clang-22", run)
 
 
-def test_demangling(run):
+def test_demangling():
     names = {"_Z4usedi": "used(int)", "main": "main", "-odd name": "-odd name", "_Zx": "_Zx"}
-    assert demangled(names, "clang-22", run) == names
-    assert demangled([], "clang-22", run) == {}
+    assert {name: demangled(name) for name in names} == names
 
 
 def test_an_estimate_for_several_targets_is_their_sum(run, compiled):

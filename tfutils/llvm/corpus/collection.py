@@ -2,23 +2,30 @@
 
 import contextlib
 import os
+import re
+from collections.abc import Iterator
 from concurrent.futures import Executor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
+import cloudpickle
 import numpy as np
 
-from tfutils.errors import CompilerError, DataError, SpecError
+from tfutils.errors import CompilerError, DataError, SpecError, checked_path
 from tfutils.jit.cache import cache_key
-from tfutils.llvm.corpus.checkpoints import Parts, stamp
+from tfutils.llvm.corpus.building.builds import PLAIN, Failure, Outcome, Settings, Variant
+from tfutils.llvm.corpus.building.fingerprints import content_hash, named_files, stamp
+from tfutils.llvm.corpus.building.plans import Plan
+from tfutils.llvm.corpus.building.runner import NOTHING_ASKED, Runner
+from tfutils.llvm.corpus.checkpoints import Checkpoints
 from tfutils.llvm.corpus.loading import Corpus, Module, load_corpus
-from tfutils.llvm.corpus.measures import Measure, Measurement, require_measure, reward, total
-from tfutils.llvm.corpus.packed_model import PackedModel
-from tfutils.llvm.corpus.trials import Contender, Failure, Outcome, Settings
-from tfutils.llvm.corpus.workers import NOTHING_ASKED, run_modules
-from tfutils.llvm.drivers.commands import is_source_name
-from tfutils.llvm.drivers.quoting import Word, Words
-from tfutils.llvm.hosting.advisors import INLINER
-from tfutils.llvm.hosting.policies import Policy
+from tfutils.llvm.corpus.measures import Measure, require_measure, reward, total
+from tfutils.llvm.drivers.clang import is_source_name
+from tfutils.llvm.drivers.quoting import Words, as_words
+from tfutils.llvm.hosting.host import HostOptions, check_count
+from tfutils.llvm.hosting.launcher import check_writable
+from tfutils.llvm.hosting.policies import Policy, loaded
+from tfutils.llvm.process.command import Word
 from tfutils.logging import Episode, LogWriter
 from tfutils.logging.formats import format_of_path
 
@@ -42,7 +49,9 @@ def collect(
     advisor: str | None = None,
     compiler: Words | None = None,
     flags: Words = (),
+    drop_flags: Words = (),
     measure: Measure | None = None,
+    call_sites: bool = False,
     rollouts: int = 1,
     seed: int = 0,
     timeout: float | None = None,
@@ -57,63 +66,73 @@ def collect(
 
     A module that fails is left out and listed in the result. Calling again finishes what is missing.
     """
-    modules = load_corpus(corpus, compiler, flags)
-    contender = Contender.of(policy, advisor)
-    settings = Settings(measure, timeout, max_decisions, keeps_episodes=True)
-    _check_plan(contender, measure, rollouts)
-    output = os.fspath(output)
+    modules, policy = load_corpus(corpus, compiler, flags, drop_flags), loaded(policy)
+    # ml-compiler-opt's parser asks for the heuristic's column.
+    options = HostOptions(timeout, max_decisions, record=True, include_default=True, call_sites=call_sites)
+    settings = Settings(options, measure)
+    output = checked_path(output)
     format = format or (None if format_of_path(output) else "tfrecord")
-    _check_output(output, format, contender.advisor is not INLINER or len(modules) * rollouts > 1)
-    recipe = _recipe(contender, settings, rollouts, seed)
-    keys = {module.name: _module_key(recipe, module) for module in modules}
+    with Runner(settings, jobs=jobs, executor=executor, progress=progress) as runner:
+        variant = runner.variant("the policy", policy, advisor, seed)
+        assert variant.advisor is not None
+        require_measure(variant.advisor, measure)
+        _check_rollouts(policy, rollouts)
+        _check_output(output, format, not variant.advisor.inlines or len(modules) * rollouts > 1, call_sites)
+        runner.check_compilers(modules, [variant])
+        runner.check_levels(modules, as_words(flags, "the flags"))
+        variants = [replace(variant, rollout=rollout) for rollout in range(rollouts)]
+        recipe = _recipe(policy, settings, (variant.advisor.name, rollouts, seed, call_sites))
+        with Checkpoints(output, format, recipe, overwrite) as checkpoints:
+            return _collect(runner, modules, variants, recipe, checkpoints)
 
-    def save(module: Module, plain: Outcome, others: list[Outcome]) -> None:
-        is_per_function = contender.advisor is not INLINER
-        episodes = [
-            _rewarded(episode, module, rollout if rollouts > 1 else None, outcome, plain, is_per_function)
-            for rollout, outcome in enumerate(others)
-            for episode in outcome.episodes
-        ]
-        parts.save(keys[module.name], episodes, plain.headers)
 
-    with Parts(output, format, recipe, overwrite) as parts:
-        missing = [module for module in modules if keys[module.name] not in parts.events]
-        _, failures = run_modules(
-            missing,
-            [contender],
-            settings,
-            save,
-            seed=seed,
-            rollouts=rollouts,
-            jobs=jobs,
-            executor=executor,
-            progress=progress,
-        )
-        finished = [key for key in keys.values() if key in parts.events]
-        events = sum(parts.events[key] for key in finished)
-        episodes = parts.merge(finished) if events else 0
-        if not failures:
-            parts.remove()
-            if not events:
-                raise CompilerError(NOTHING_ASKED)
+def _collect(
+    runner: Runner, modules: list[Module], variants: list[Variant], recipe: str, checkpoints: Checkpoints
+) -> Collection:
+    keys = {
+        module: cache_key([recipe, module.name, plan.key])[:32]
+        for module, plan in runner.plans(modules).items()
+        if isinstance(plan, Plan)
+    }
+    missing = [module for module in modules if keys.get(module) not in checkpoints.events]
+    failed: dict[Module, Failure] = {}
+    for module, outcomes in runner.build(missing, [PLAIN, *variants]):
+        failure = next((item for item in outcomes.values() if isinstance(item, Failure)), None)
+        if failure is None and len(outcomes) <= len(variants):
+            failed[module] = Failure(module.name, "not built, as the policy failed wherever it was asked")
+            continue
+        if failure is None:
+            try:
+                checkpoints.save(keys[module], list(_rewarded(module, variants, outcomes)))
+                continue
+            except DataError as error:
+                failure = Failure(module.name, str(error))
+        failed[module] = failure
+        runner.report(failure)
+    finished = [key for key in keys.values() if key in checkpoints.events]
+    events = sum(checkpoints.events[key] for key in finished)
+    episodes = checkpoints.merge(finished) if events else 0
+    if not failed:
+        checkpoints.remove()
+        if not events:
+            raise CompilerError(NOTHING_ASKED)
+    failures = [failed[module] for module in modules if module in failed]
     return Collection(len(finished), len(modules) - len(missing), episodes, events, failures)
 
 
-def _check_plan(contender: Contender, measure: Measure | None, rollouts: int) -> None:
-    require_measure(contender.advisor, measure)
-    if rollouts < 1:
-        raise SpecError(f"rollouts is {rollouts}; allowed: from 1 up")
-    policy = contender.policy
-    if rollouts > 1 and (policy is None or (isinstance(policy, PackedModel) and not policy.is_sampling)):
+def _check_rollouts(policy: Policy, rollouts: int) -> None:
+    check_count(rollouts, "rollouts")
+    if rollouts > 1 and (policy is None or not getattr(policy, "is_sampling", True)):
         raise SpecError(f"the policy draws nothing at random, so {rollouts} rollouts would all be the same")
 
 
-def _check_output(output: str, format: str | None, has_several_episodes: bool) -> None:
+def _check_output(output: str, format: str | None, has_several_episodes: bool, call_sites: bool) -> None:
     """An output that cannot be written should be found out before the work, not after it."""
     if output == "-" or (os.path.exists(output) and not (os.path.isfile(output) or os.path.isdir(output))):
         raise SpecError("the output must be a file or a folder, so that a run can resume")
     if is_source_name(output):
         raise SpecError(f"the output {output} is named like a source file; try a name such as data.tfrecord")
+    check_writable(output, format, call_sites)
     # It is abandoned, so what it is given never appears.
     with contextlib.suppress(_Rehearsed), LogWriter(output, format, atomic=True) as writer:
         for _ in range(1 + has_several_episodes):
@@ -125,54 +144,52 @@ class _Rehearsed(Exception):
     pass
 
 
-def _rewarded(
-    episode: Episode,
-    module: Module,
-    rollout: int | None,
-    outcome: Outcome,
-    plain: Outcome,
-    is_per_function: bool,
-) -> Episode:
-    def value(measurement: Measurement) -> float:
+def _rewarded(module: Module, variants: list[Variant], outcomes: dict[Variant, Any]) -> Iterator[Episode]:
+    is_per_function = not (variants[0].advisor and variants[0].advisor.inlines)
+
+    def value(outcome: Outcome, function: str) -> float:
+        measurement = outcome.measurement
+        if measurement is None:
+            raise DataError(
+                "under LTO a module is bitcode, with no size of its own to reward. `compare` judges such a "
+                "build as it is; to collect without LTO, add the flag -fno-lto"
+            )
         if not (is_per_function and isinstance(measurement, dict)):
             return total(measurement)
-        if episode.context not in measurement:
-            raise DataError(
-                f"the measure gives no value for {episode.context!r}; it has {list(measurement)!r:.200}"
+        if function not in measurement:
+            raise DataError(f"the measure gives no value for {function!r}; it has {list(measurement)!r:.200}")
+        return measurement[function]
+
+    for variant in variants:
+        for episode in outcomes[variant].episodes:
+            context = f"{module.name}:{episode.context}" if is_per_function else module.name
+            earned = reward(
+                value(outcomes[variant], episode.context), value(outcomes[PLAIN], episode.context)
             )
-        return measurement[episode.context]
-
-    context = ":".join(filter(None, [module.name, episode.context])) + (
-        "" if rollout is None else f"#{rollout}"
-    )
-    rewards = np.full(
-        (len(episode), 1), reward(value(outcome.measurement), value(plain.measurement)), np.float32
-    )
-    # LLVM's log format, in which the episode waits, has no bool.
-    columns = {
-        name: column.view(np.uint8) if column.dtype == bool else column for name, column in episode.items()
-    }
-    return episode.replace(columns=columns, rewards=rewards, context=context)
+            # LLVM's log format has no bool, and every format gets the same episodes.
+            columns = {
+                name: item.view(np.uint8) if item.dtype == bool else item for name, item in episode.items()
+            }
+            yield episode.replace(
+                columns=columns,
+                rewards=np.full((len(episode), 1), earned, np.float32),
+                context=f"{context}#{variant.rollout}" if len(variants) > 1 else context,
+            )
 
 
-def _recipe(contender: Contender, settings: Settings, rollouts: int, seed: int) -> str:
+def _recipe(policy: Any, settings: Settings, others: object) -> str:
     """A hash of what decides the episodes, apart from the module."""
-    import cloudpickle
-
-    policy: object = contender.policy
-    if isinstance(policy, PackedModel):
+    if hasattr(policy, "digest"):
         options = policy.options | {"seed": None}
         featurizer = options.pop("featurizer")
         policy = (policy.digest, repr(options), featurizer and (featurizer.cache_key() or featurizer))
-    scripts = [stamp(word) for word in settings.measure[:2]] if isinstance(settings.measure, list) else []
+    words = settings.measure if isinstance(settings.measure, list) else []
+    # A word may be a script for a shell, as in `sh -c "python3 m.py"`.
+    files = named_files(
+        [*words, *(part for word in words for part in re.split(r"""[\s;|&<>()'"]+""", word))], None
+    )
     try:
         functions = cloudpickle.dumps((policy, settings.measure))
     except Exception:  # fine for threads; but nothing then shows that a later run has the same functions
         functions = os.urandom(16)
-    return cache_key([functions, repr((contender.advisor.name, rollouts, seed)), *scripts])
-
-
-def _module_key(recipe: str, module: Module) -> str:
-    command = module.command
-    stamps = [stamp(module.source), stamp(command.program[-1])]
-    return cache_key([recipe, module.name, command.directory or "", *stamps, *command.words])[:32]
+    return cache_key([functions, repr(others), *map(stamp, words[:1]), *map(content_hash, files)])

@@ -2,22 +2,25 @@
 
 import contextlib
 from collections.abc import Iterable
-from pathlib import Path
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tfutils.errors import CompilerError
+from tfutils.llvm.corpus.building.builds import PLAIN, Failure, Outcome, Settings, measured
+from tfutils.llvm.corpus.building.plans import object_in
+from tfutils.llvm.corpus.building.runner import Runner
 from tfutils.llvm.corpus.loading import Module
-from tfutils.llvm.corpus.measures import Measure, measure_object, require_measure, reward, total
-from tfutils.llvm.corpus.trials import Settings
-from tfutils.llvm.drivers.commands import Command
-from tfutils.llvm.drivers.quoting import Word
-from tfutils.llvm.hosting.advisors import EVICTION, INLINER, advisor_named
+from tfutils.llvm.corpus.measures import Measure, require_measure, reward, total
+from tfutils.llvm.drivers import driver_for
+from tfutils.llvm.hosting.advisors import INLINER, advisor_named
 from tfutils.llvm.hosting.channel import Compilation
+from tfutils.llvm.hosting.host import HostOptions
 from tfutils.llvm.hosting.probe import explaining_silence
-from tfutils.llvm.hosting.protocol import PRIORITY_LIMIT, IllegalReplyError
+from tfutils.llvm.hosting.protocol import IllegalReplyError
+from tfutils.llvm.process.command import Word
 from tfutils.llvm.process.supervisor import Supervisor
 from tfutils.specs import TensorSpec
 
@@ -51,9 +54,18 @@ class CompilerEnv(gymnasium.Env[Features, Any]):
     ) -> None:
         self._advisor = advisor_named(advisor)
         require_measure(self._advisor, measure)
-        self._command = command.command if isinstance(command, Module) else Command(command, cwd)
-        self._settings = Settings(measure, timeout, max_decisions)
-        self._baseline: float | None = None
+        if not isinstance(command, Module):
+            driver = driver_for(command, cwd)
+            source = driver.path([*driver.sources, "-"][0])
+            command = Module(source, source, driver.without_outputs())
+        self._settings = Settings(HostOptions(timeout, max_decisions), measure)
+        with ThreadPoolExecutor(1) as thread, Runner(self._settings, jobs=1, executor=thread) as runner:
+            [(_, outcomes)] = runner.build([command], [PLAIN])
+            self._baseline = _value(outcomes[PLAIN])
+            # An episode cannot be built again, so a measure gets the real command's object from the start.
+            self._plan = (
+                runner.checked_plan(command) if measure is None else runner.checked_plan(command).whole()
+            )
         self._episode = contextlib.ExitStack()
         self._compilation: Compilation | None = None
         try:
@@ -62,27 +74,21 @@ class CompilerEnv(gymnasium.Env[Features, Any]):
             self.close()
         features: Any = spaces.Dict({spec.name: _box(spec) for spec in self._header.features})
         self.observation_space = features
-        if self._advisor is INLINER:
-            self.action_space = spaces.Discrete(2)
-        elif self._advisor is EVICTION:
-            self.action_space = spaces.Discrete(self._features()["mask"].size)
+        if (limit := self._advisor.reply_limit) is None:
+            self.action_space = spaces.Discrete(len(self.action_masks()))
         else:
-            self.action_space = spaces.Box(0, np.nextafter(np.float32(PRIORITY_LIMIT), np.float32(0)), (1,))
+            self.action_space = spaces.Box(0, np.nextafter(np.float32(limit), np.float32(0)), (1,))
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Features, dict[str, Any]]:
         super().reset(seed=seed)
         self.close()
-        if self._baseline is None:
-            with Supervisor() as scratch:
-                scratch.run(self._command.writing_object(_object_in(scratch)), self._settings.timeout)
-                self._baseline = self._measure(scratch)
         info = self._where(self._start())
         return self._features(), info
 
     def step(self, action: Any) -> tuple[Features, float, bool, bool, dict[str, Any]]:
-        if (compilation := self._compilation) is None or self._baseline is None:
+        if (compilation := self._compilation) is None:
             raise gymnasium.error.ResetNeeded("there is no compilation to step; call reset()")
         record = None
         try:
@@ -90,7 +96,8 @@ class CompilerEnv(gymnasium.Env[Features, Any]):
             if (record := compilation.observe()) is not None:
                 self._record = record
                 return self._features(), 0.0, False, False, self._where(compilation)
-            value = self._measure(self._scratch)
+            compiler = self._plan.module.command.program[-1]
+            value = _value(measured(object_in(self._scratch), compiler, self._settings, self._scratch))
             info = {"measurement": value, "baseline": self._baseline}
             return self._features(), reward(value, self._baseline), True, False, info
         except IllegalReplyError as error:
@@ -101,9 +108,7 @@ class CompilerEnv(gymnasium.Env[Features, Any]):
 
     def action_masks(self) -> NDArray[np.int8]:
         """1 for each legal action, as `action_space.sample(mask)` takes it. Priorities have none."""
-        if self._advisor is EVICTION:
-            return np.asarray(self._features()["mask"].ravel() == 1, np.int8)
-        return np.ones(2 if self._advisor is INLINER else 0, np.int8)
+        return np.array(self._advisor.legal_choices(self._features()), np.int8)
 
     def close(self) -> None:
         self._compilation = None
@@ -111,19 +116,17 @@ class CompilerEnv(gymnasium.Env[Features, Any]):
 
     def _start(self) -> Compilation:
         self._scratch = self._episode.enter_context(Supervisor())
-        command = self._command.writing_object(_object_in(self._scratch))
+        options = self._settings.options
+        command = self._plan.command(self._scratch, options.timeout)
         compilation = self._episode.enter_context(
-            Compilation(
-                command,
-                self._advisor,
-                max_decisions=self._settings.max_decisions,
-                timeout=self._settings.timeout,
-            )
+            Compilation(command, self._advisor, max_decisions=options.max_decisions, timeout=options.timeout)
         )
         with explaining_silence(compilation, command):
             record = compilation.observe()
         if record is None or compilation.header is None:
-            raise CompilerError(f"`{self._command}` asks the {self._advisor.name} advisor nothing")
+            raise CompilerError(
+                f"`{self._plan.module.command}` asks the {self._advisor.name} advisor nothing"
+            )
         self._compilation, self._header, self._record = compilation, compilation.header, record
         return compilation
 
@@ -134,11 +137,15 @@ class CompilerEnv(gymnasium.Env[Features, Any]):
     def _where(self, compilation: Compilation) -> dict[str, Any]:
         return {"context": compilation.context, "event": compilation.event}
 
-    def _measure(self, scratch: Supervisor) -> float:
-        settings = self._settings
-        return total(
-            measure_object(_object_in(scratch), settings.measure, self._command, scratch, settings.timeout)
+
+def _value(outcome: Outcome | Failure) -> float:
+    if isinstance(outcome, Failure):
+        raise CompilerError(outcome.message)
+    if outcome.measurement is None:
+        raise CompilerError(
+            "the output is bitcode, which has no size to reward; for clang, add the flag -fno-lto"
         )
+    return total(outcome.measurement)
 
 
 class _Reals(spaces.Box):
@@ -152,7 +159,3 @@ def _box(spec: TensorSpec) -> spaces.Box:
     if spec.dtype.kind == "f":
         return _Reals(-np.inf, np.inf, spec.shape, spec.dtype.type)
     return spaces.Box(np.iinfo(spec.dtype).min, np.iinfo(spec.dtype).max, spec.shape, spec.dtype.type)
-
-
-def _object_in(scratch: Supervisor) -> Path:
-    return Path(scratch.folder, "module.o")

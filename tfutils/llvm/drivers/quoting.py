@@ -6,8 +6,8 @@ from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator, Sequence
 
 from tfutils.errors import SpecError
+from tfutils.llvm.process.command import Word
 
-Word = str | os.PathLike[str]
 Words = Word | Sequence[Word]
 
 _MAX_RESPONSE_FILES = 1000
@@ -37,7 +37,10 @@ def _unquoted(match: re.Match[str]) -> str:
 def as_words(words: Words, what: str) -> list[str]:
     if isinstance(words, str):
         return split_words(words, what)
-    return [os.fspath(word) for word in ([words] if isinstance(words, os.PathLike) else words)]
+    try:
+        return [os.fsdecode(word) for word in ([words] if isinstance(words, os.PathLike) else words)]
+    except TypeError:
+        raise SpecError(f"{what} is {words!r:.80}; allowed: a string, or a list of strings") from None
 
 
 def program_words(command: Words, what: str) -> list[str]:

@@ -1,47 +1,109 @@
-"""The three decisions that a stock LLVM can leave to another process."""
+"""The three decisions that a stock LLVM can leave to another process, each with its own rules.
 
-from typing import NamedTuple
+LLVM checks no reply, so an advisor does.
+"""
 
-from tfutils.errors import SpecError, suggest
+import struct
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from tfutils.errors import DataError, LogFormatError, SpecError, suggest
 
 DEFAULT_FEATURE = "inlining_default"
 DEFAULT_FLAG = "-inliner-interactive-include-default"
 
+# From a number of the reply's type and the observation that it answers. Raises DataError if it is illegal.
+Encode = Callable[[Any, bytes], bytes]
 
-class Advisor(NamedTuple):
+_INT64 = struct.Struct("=q")
+_FLOAT = struct.Struct("=f")
+
+
+class Advisor:
     name: str
     decision: str
     enabling_flag: str
     channel_flag: str
     decision_budget: int  # per context: far above any real one, and reached before memory runs out
+    reply_type = "int64_t"
+    reply_limit: float | None = None  # for a reply that is not one of a few choices
+    tells_default = False  # its heuristic's own decision
+    # An inliner decides about calls, a module at a time, before code is generated; its reward is size.
+    # The others decide about registers, a function at a time, and need a measure.
+    inlines = False
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return advisor_named, (self.name,)
+
+    def encoder(self, fields: Mapping[str, Any]) -> Encode:
+        """For observations with these fields of a structured dtype."""
+        return lambda number, record: _INT64.pack(number)
+
+    def legal_choices(self, features: Mapping[str, Any]) -> list[bool]:
+        return []
 
 
-INLINER = Advisor(
-    "inliner",
-    "inlining_decision",
-    "-enable-ml-inliner=release",
-    "-inliner-interactive-channel-base",
-    5_000_000,
-)
-EVICTION = Advisor(
-    "eviction",
-    "index_to_evict",
-    "-regalloc-enable-advisor=release",
-    "-regalloc-evict-interactive-channel-base",
-    250_000,
-)
-PRIORITY = Advisor(
-    "priority",
-    "priority",
-    "-regalloc-enable-priority-advisor=release",
-    "-regalloc-priority-interactive-channel-base",
-    5_000_000,
-)
-ADVISORS = {advisor.name: advisor for advisor in (INLINER, EVICTION, PRIORITY)}
+class _Inliner(Advisor):
+    name, decision = "inliner", "inlining_decision"
+    enabling_flag, channel_flag = "-enable-ml-inliner=release", "-inliner-interactive-channel-base"
+    decision_budget = 5_000_000
+    tells_default = inlines = True
+
+    def legal_choices(self, features: Mapping[str, Any]) -> list[bool]:
+        return [True, True]
+
+
+class _Eviction(Advisor):
+    name, decision = "eviction", "index_to_evict"
+    enabling_flag, channel_flag = (
+        "-regalloc-enable-advisor=release",
+        "-regalloc-evict-interactive-channel-base",
+    )
+    decision_budget = 250_000
+
+    def encoder(self, fields: Mapping[str, Any]) -> Encode:
+        if "mask" not in fields:
+            raise LogFormatError("it sends no 'mask', so no reply could be checked")
+        dtype, offset = fields["mask"][:2]
+        end, code = offset + dtype.itemsize, dtype.base.char
+
+        def encode(index: int, record: bytes) -> bytes:
+            mask = memoryview(record)[offset:end].cast(code)
+            if not (0 <= index < len(mask) and mask[index] == 1):
+                allowed = [column for column, value in enumerate(mask) if value == 1]
+                raise DataError(f"index_to_evict is {index}; the mask allows {allowed}")
+            return _INT64.pack(index)
+
+        return encode
+
+    def legal_choices(self, features: Mapping[str, Any]) -> list[bool]:
+        return [value == 1 for value in features["mask"].flat]
+
+
+class _Priority(Advisor):
+    name, decision = "priority", "priority"
+    enabling_flag = "-regalloc-enable-priority-advisor=release"
+    channel_flag = "-regalloc-priority-interactive-channel-base"
+    decision_budget = 5_000_000
+    reply_type = "float"
+    # A priority is rounded to a float and cast to `unsigned`. From here up it would round to 2**32.
+    reply_limit: float = 2.0**32 - 128
+
+    def encoder(self, fields: Mapping[str, Any]) -> Encode:
+        def encode(priority: float, record: bytes) -> bytes:
+            if not 0 <= priority < self.reply_limit:
+                raise DataError(f"the priority is {priority}; allowed: from 0 to below 2**32")
+            return _FLOAT.pack(priority)
+
+        return encode
+
+
+INLINER = _Inliner()
+ADVISORS = {advisor.name: advisor for advisor in (INLINER, _Eviction(), _Priority())}
 
 
 def advisor_named(name: str) -> Advisor:
-    if name not in ADVISORS:
+    if not isinstance(name, str) or name not in ADVISORS:
         raise SpecError(f"there is no advisor {name!r}. {suggest(name, ADVISORS)}")
     return ADVISORS[name]
 

@@ -8,7 +8,7 @@ import contextlib
 import os
 from typing import IO, Any
 
-from tfutils.llvm.drivers.commands import Command
+from tfutils.llvm.drivers import Driver
 from tfutils.llvm.hosting.advisors import DEFAULT_FLAG, Advisor
 from tfutils.llvm.hosting.protocol import Conversation
 from tfutils.llvm.process.supervisor import Supervisor
@@ -19,7 +19,7 @@ class Compilation(Conversation):
 
     def __init__(
         self,
-        command: Command,
+        command: Driver,
         advisor: Advisor,
         *,
         include_default: bool = False,
@@ -31,6 +31,7 @@ class Compilation(Conversation):
         with contextlib.ExitStack() as stack:
             self._supervisor = stack.enter_context(Supervisor())
             base = os.path.join(self._supervisor.folder, "channel")
+            self.replies_path = os.path.realpath(f"{base}.in")
             os.mkfifo(f"{base}.in")
             os.mkfifo(f"{base}.out")
             replies = stack.enter_context(open(f"{base}.in", "r+b", buffering=0))
@@ -39,7 +40,7 @@ class Compilation(Conversation):
             super().__init__(advisor, questions, replies.write, self._supervisor.finish, max_decisions)
             flags = [advisor.enabling_flag, f"{advisor.channel_flag}={base}"]
             self.pid = self._supervisor.start(
-                command.adding_llvm_flags([*flags, DEFAULT_FLAG] if include_default else flags),
+                command.asking([*flags, DEFAULT_FLAG] if include_default else flags, self._supervisor.folder),
                 timeout=timeout,
                 capture=capture,
                 stdin=stdin,

@@ -1,35 +1,63 @@
 """`run`: one compiler command, with a policy making its decisions."""
 
 import contextlib
+import os
 import shutil
 import sys
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from dataclasses import dataclass, replace
+from numbers import Integral, Real
 from typing import IO, Any
 
 import numpy as np
 
 from tfutils.errors import CompilerError, DataError, EvaluationError, SpecError
-from tfutils.llvm.drivers.commands import Command
-from tfutils.llvm.drivers.quoting import Word
-from tfutils.llvm.hosting.advisors import DEFAULT_FEATURE, INLINER, Advisor
+from tfutils.llvm.drivers import Driver, driver_for
+from tfutils.llvm.hosting.advisors import DEFAULT_FEATURE, Advisor
+from tfutils.llvm.hosting.call_sites import gathering_remarks, with_call_sites
 from tfutils.llvm.hosting.channel import Compilation
-from tfutils.llvm.hosting.policies import Decider, Heuristic, Policy, as_decider
+from tfutils.llvm.hosting.policies import Decider, Heuristic, Policy, as_decider, loaded
 from tfutils.llvm.hosting.probe import explaining_silence, sends_sound_default
 from tfutils.llvm.hosting.protocol import Conversation
 from tfutils.llvm.hosting.replay import Replay
+from tfutils.llvm.process.command import Word
 from tfutils.llvm.process.cores import sharing_a_core
 from tfutils.llvm.process.supervisor import Supervisor
 from tfutils.logging import Episode
 from tfutils.logging.formats.training_log.header import Header
+from tfutils.notices import say_once
 
 # Where compilers before LLVM 21 put the heuristic's decision.
 _OVERWRITTEN_FEATURE = "callee_basic_block_count"
 
 
+@dataclass(frozen=True)
+class HostOptions:
+    """The keywords of `run`."""
+
+    timeout: float | None = None
+    max_decisions: int | None = None
+    record: bool = False
+    include_default: bool = False
+    call_sites: bool = False
+    capture: bool = True
+
+    def __post_init__(self) -> None:
+        if self.timeout is not None and not (isinstance(self.timeout, Real) and float(self.timeout) > 0):
+            raise SpecError(f"the timeout is {self.timeout!r}; allowed: a positive number of seconds")
+        if self.max_decisions is not None:
+            check_count(self.max_decisions, "the decision budget")
+
+
+@dataclass(frozen=True)
+class Hosted:
+    decisions: int
+    episodes: list[Episode]  # if they were recorded
+
+
 def run(
-    command: Iterable[Word] | Command,
+    command: Iterable[Word] | Driver,
     policy: Policy = None,
     *,
     advisor: str | None = None,
@@ -37,58 +65,93 @@ def run(
     timeout: float | None = None,
     max_decisions: int | None = None,
     include_default: bool = False,
+    call_sites: bool = False,
     record: bool = True,
     capture: bool = False,
     cwd: Word | None = None,
 ) -> list[Episode]:
-    """Runs clang, opt or llc, and gives an episode for each module (inliner) or function (the others).
+    """Runs a compiler or an LTO link. Gives an episode for each module (inliner) or function (the others).
 
     `policy` is a `ModelEvaluator` or a model's folder, a function of an `Observation`, a `Replay`, or None
     for the inliner's own heuristic. `include_default` logs that heuristic's decisions beside the policy's.
     `capture` keeps the compiler's output off the terminal, and puts it in the error if it fails.
     """
-    check_limits(timeout, max_decisions)
-    if not isinstance(command, Command):
-        command = Command(command, cwd)
-    decider = as_decider(policy, seed)
+    options = HostOptions(timeout, max_decisions, record, include_default, call_sites, capture)
+    if not isinstance(command, Driver):
+        command = driver_for(command, cwd)
+    decider = as_decider(loaded(policy), seed, include_default)
     chosen = decider.advisor(advisor)
     if not command.generates_code():
-        _run_plainly(command, timeout, capture)
+        with Supervisor() as supervisor:
+            supervisor.start(command, timeout=timeout, capture=capture)
+            supervisor.finish()
         return []
-    serve = partial(_serve, command, chosen, timeout=timeout, max_decisions=max_decisions)
-    with_default = chosen is INLINER and (decider.needs_default or (include_default and record))
-    if not with_default or sends_sound_default(command):
-        return serve(decider, record, include_default=with_default, capture=capture)
-    return _serve_twice(command, serve, decider, record, capture)
+    for change in command.changes_for_asking(chosen.inlines):
+        say_once(change)
+    if not chosen.inlines and command.stops_at_bitcode():
+        say_once(
+            f"this command stops at bitcode, so the {chosen.name} policy acts only if the link is hosted too"
+        )
+    return host(command, decider, chosen, options).episodes
 
 
-def check_limits(timeout: float | None, max_decisions: int | None) -> None:
-    if timeout is not None and not timeout > 0:
-        raise SpecError(f"the timeout is {timeout}; allowed: a positive number of seconds")
-    if max_decisions is not None and max_decisions < 1:
-        raise SpecError(f"the decision budget is {max_decisions}; allowed: from 1 up")
+def host(command: Driver, decider: Decider, advisor: Advisor, options: HostOptions) -> Hosted:
+    if options.call_sites and not advisor.inlines:
+        raise SpecError(f"the {advisor.name} advisor decides about no calls, so it has no call sites")
+    keeps_default = advisor.tells_default and (
+        decider.needs_default or (options.include_default and options.record)
+    )
+    wants_default = keeps_default or (advisor.tells_default and decider.may_read_default)
+    if wants_default and sends_sound_default(command, options.timeout):
+        hosted = _serve(command, decider, advisor, replace(options, include_default=True))
+        if keeps_default:
+            return hosted
+        unasked = [item.select(name for name in item if name != DEFAULT_FEATURE) for item in hosted.episodes]
+        return Hosted(hosted.decisions, unasked)
+    if keeps_default:
+        return _serve_twice(command, decider, advisor, options)
+    return _serve(command, decider, advisor, replace(options, include_default=False))
 
 
-def _run_plainly(command: Command, timeout: float | None, capture: bool) -> None:
-    with Supervisor() as supervisor:
-        supervisor.start(command, timeout=timeout, capture=capture)
-        supervisor.finish()
+def check_count(count: object, what: str) -> None:
+    if not isinstance(count, Integral) or int(count) < 1:
+        raise SpecError(f"{what} is {count!r}; allowed: an integer from 1 up")
 
 
 def _serve(
-    command: Command, advisor: Advisor, decider: Decider, record: bool, **options: Any
-) -> list[Episode]:
-    with (
-        Compilation(command, advisor, **options) as compilation,
-        explaining_silence(compilation, command),
-        sharing_a_core(compilation.pid, lambda: compilation.questions),
-    ):
-        episodes = list(converse(compilation, decider, record))
+    command: Driver, decider: Decider, advisor: Advisor, options: HostOptions, stdin: IO[bytes] | None = None
+) -> Hosted:
+    with contextlib.ExitStack() as stack:
+        remarks = None
+        if options.call_sites and options.record:
+            path = os.path.join(stack.enter_context(Supervisor()).folder, "remarks")
+            command, remarks = command.remarking(path), stack.enter_context(gathering_remarks(path))
+        compilation = stack.enter_context(
+            Compilation(
+                command,
+                advisor,
+                include_default=options.include_default,
+                timeout=options.timeout,
+                max_decisions=options.max_decisions,
+                capture=options.capture,
+                stdin=stdin,
+            )
+        )
+        stack.enter_context(explaining_silence(compilation, command))
+        if command.may_be_pinned:
+            stack.enter_context(
+                sharing_a_core(compilation.pid, compilation.replies_path, lambda: compilation.questions)
+            )
+        episodes = list(converse(compilation, decider, options.record, command.module_name))
     decider.finish()
-    return episodes
+    return Hosted(
+        compilation.questions, episodes if remarks is None else with_call_sites(episodes, b"".join(remarks))
+    )
 
 
-def converse(conversation: Conversation, decider: Decider, record: bool) -> Iterator[Episode]:
+def converse(
+    conversation: Conversation, decider: Decider, record: bool, module_name: Callable[[int], str] = str
+) -> Iterator[Episode]:
     """Answers every question. Gives each context's episode, if it is to `record` them."""
     observe, reply = conversation.observe, conversation.reply
     observation, header = observe(), None
@@ -98,6 +161,7 @@ def converse(conversation: Conversation, decider: Decider, record: bool) -> Iter
             assert header is not None
             decide = decider.bind(header, record)
         context, observations, decisions = conversation.context, bytearray(), []
+        module = conversation.module
         while True:
             try:
                 decision = reply(decide(observation))
@@ -111,7 +175,9 @@ def converse(conversation: Conversation, decider: Decider, record: bool) -> Iter
                 break
         if record:
             assert header is not None
-            yield _episode(header, context, observations, decisions, decider.take_outputs())
+            yield _episode(
+                header, context or module_name(module), observations, decisions, decider.take_outputs()
+            )
 
 
 def _episode(
@@ -119,16 +185,14 @@ def _episode(
 ) -> Episode:
     advice = header.advice
     assert advice is not None
-    columns = Episode.from_records(np.frombuffer(observations, header.record_dtype)).columns
+    columns = dict(Episode.from_records(np.frombuffer(observations, header.record_dtype)).items())
     columns[advice.name] = np.array(decisions, advice.dtype).reshape(-1, *advice.shape)
     if taken := columns.keys() & outputs.keys():
         raise SpecError(f"the policy's output {min(taken)!r} has the name of a feature; log it under another")
     return Episode(columns | outputs, context=context, advice_spec=advice)
 
 
-def _serve_twice(
-    command: Command, serve: Callable[..., list[Episode]], decider: Decider, record: bool, capture: bool
-) -> list[Episode]:
+def _serve_twice(command: Driver, decider: Decider, advisor: Advisor, options: HostOptions) -> Hosted:
     """For compilers that send the heuristic's decision in place of a feature: one pass gets each."""
     is_heuristic = isinstance(decider, Heuristic)
     if decider.needs_default and not is_heuristic:
@@ -136,26 +200,28 @@ def _serve_twice(
             f"the policy needs {DEFAULT_FEATURE!r}, which {command.program[-1]} can send only by overwriting "
             f"{_OVERWRITTEN_FEATURE!r}; use LLVM 21 or later"
         )
-    with _repeatable_input(command, capture) as stdin:
+    with _repeatable_input(command, options.capture) as stdin:
         decider = Heuristic(_OVERWRITTEN_FEATURE) if is_heuristic else decider
-        first = serve(decider, record, include_default=is_heuristic, capture=capture, stdin=stdin)
-        if not first:
-            return []
+        first = _serve(command, decider, advisor, replace(options, include_default=is_heuristic), stdin)
+        if not first.episodes:
+            return first
         if stdin is not None:
             stdin.seek(0)
-        unspoilt = [name for name in first[0] if name not in (_OVERWRITTEN_FEATURE, DEFAULT_FEATURE)]
-        replay = Replay(episode.select(unspoilt) for episode in first)
-        second = serve(replay, True, include_default=not is_heuristic, capture=True, stdin=stdin)
+        unspoilt = [name for name in first.episodes[0] if name not in (_OVERWRITTEN_FEATURE, DEFAULT_FEATURE)]
+        replay = Replay(episode.select(unspoilt) for episode in first.episodes)
+        options = replace(options, include_default=not is_heuristic, capture=True)
+        second = _serve(command, replay, advisor, options, stdin)
+    clean, spoilt = (second, first) if is_heuristic else (first, second)
     episodes = []
-    for clean, spoilt in zip(*((second, first) if is_heuristic else (first, second)), strict=True):
+    for sound, other in zip(clean.episodes, spoilt.episodes, strict=True):
         # In the order in which a sound compiler sends them.
-        repaired = spoilt.columns | clean.columns | {DEFAULT_FEATURE: spoilt[_OVERWRITTEN_FEATURE]}
-        episodes.append(clean.replace(columns=repaired))
-    return episodes
+        repaired = {**other, **sound, DEFAULT_FEATURE: other[_OVERWRITTEN_FEATURE]}
+        episodes.append(sound.replace(columns=repaired))
+    return Hosted(first.decisions, episodes)
 
 
 @contextlib.contextmanager
-def _repeatable_input(command: Command, capture: bool) -> Iterator[IO[bytes] | None]:
+def _repeatable_input(command: Driver, capture: bool) -> Iterator[IO[bytes] | None]:
     if capture or not {"-", "/dev/stdin"} & set(command.sources):
         yield None
         return

@@ -1,15 +1,16 @@
 """Whatever can answer a compiler, behind one interface: a model, a function, or the heuristic."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias, Union
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tfutils.errors import CompilerError, DataError, SpecError, UnknownNameError, suggest
-from tfutils.llvm.hosting.advisors import DEFAULT_FEATURE, INLINER, Advisor, choose_advisor
+from tfutils.errors import CompilerError, DataError, SpecError, UnknownNameError, suggest, suggest_for_missing
+from tfutils.llvm.hosting.advisors import DEFAULT_FEATURE, Advisor, choose_advisor
 from tfutils.logging.formats.training_log.header import Header
+from tfutils.notices import say_once
 
 if TYPE_CHECKING:
     from tfutils.model import ModelEvaluator
@@ -23,21 +24,25 @@ Policy: TypeAlias = Union[
 class Observation(Mapping[str, NDArray[Any]]):
     """The features of one question, as read-only arrays in the compiler's shapes."""
 
-    __slots__ = ("record",)
+    __slots__ = ("_names", "record")
 
-    def __init__(self, record: NDArray[np.void]) -> None:
+    def __init__(self, record: NDArray[np.void], names: Sequence[str]) -> None:
         self.record = record  # 0-d and structured
+        self._names = names
 
     def __getitem__(self, name: str) -> NDArray[Any]:
         if name not in (self.record.dtype.fields or ()):
-            raise UnknownNameError(f"the compiler sends no feature {name!r}. {suggest(name, self)}")
+            hint = (
+                "Only the inliner of LLVM 21 or later can" if name == DEFAULT_FEATURE else suggest(name, self)
+            )
+            raise UnknownNameError(f"the compiler sends no feature {name!r}. {hint}")
         return self.record[name]
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self.record.dtype.names or ())
+        return iter(self._names)
 
     def __len__(self) -> int:
-        return len(self.record.dtype.names or ())
+        return len(self._names)
 
 
 class Decider:
@@ -45,12 +50,13 @@ class Decider:
 
     decision: str | None = None  # its name, if the policy knows it
     needs_default = False
+    may_read_default = False
 
     def advisor(self, requested: str | None) -> Advisor:
         return choose_advisor(self.decision, requested)
 
     def bind(self, header: Header, recording: bool) -> Decide:
-        """The function from a packed observation to the decision."""
+        """The function from a packed observation to the decision, for one module."""
         raise NotImplementedError
 
     def take_outputs(self) -> dict[str, Any]:
@@ -62,15 +68,18 @@ class Decider:
 
 
 def loaded(policy: Policy) -> "ModelEvaluator | Callable[[Observation], Any] | Decider | None":
-    if not isinstance(policy, str | os.PathLike):
-        return policy
-    from tfutils.model import ModelEvaluator
+    if isinstance(policy, str | os.PathLike):
+        from tfutils.model import ModelEvaluator
 
-    return ModelEvaluator(policy)
+        policy = ModelEvaluator(policy)
+    if getattr(policy, "engine", None) == "tensorflow":
+        model: Any = policy
+        say_once(f"{model.path} runs on TensorFlow, which is much slower, because: {model.engine_reason}")
+    return policy
 
 
-def as_decider(policy: Policy, seed: int | None = None) -> Decider:
-    policy = loaded(policy)
+def as_decider(policy: Any, seed: int | None = None, lists_default: bool = False) -> Decider:
+    """Of a policy that is `loaded`."""
     if policy is None:
         return Heuristic()
     if seed is not None and hasattr(policy, "reseed"):
@@ -78,9 +87,9 @@ def as_decider(policy: Policy, seed: int | None = None) -> Decider:
     if isinstance(policy, Decider):
         return policy
     if hasattr(policy, "output_specs"):
-        return _Model(policy)  # type: ignore[arg-type]
+        return _Model(policy)
     if callable(policy):
-        return _Function(policy)
+        return _Function(policy, lists_default)
     raise SpecError(f"a policy is a ModelEvaluator, a model's folder, a function or None, not {policy!r:.80}")
 
 
@@ -93,7 +102,7 @@ class Heuristic(Decider):
         self._feature = feature
 
     def advisor(self, requested: str | None) -> Advisor:
-        if (advisor := super().advisor(requested)) is not INLINER:
+        if not (advisor := super().advisor(requested)).tells_default:
             raise SpecError(
                 f"the {advisor.name} advisor needs a policy: only the inliner tells its own decision"
             )
@@ -124,6 +133,7 @@ class _Model(Decider):
                 f"the model's first output must be the decision, one number, but is {first.name!r} of shape "
                 f"{list(first.spec.shape)}. Put the decision first in output_spec.json"
             )
+        self._model.reset()
         try:
             load = self._model.inputs.bind(header.record_dtype)
         except DataError as error:
@@ -152,19 +162,26 @@ class _Model(Decider):
 class _Function(Decider):
     """The function returns the decision, or a mapping that holds it and more to log."""
 
-    def __init__(self, function: Callable[[Observation], Any]) -> None:
+    may_read_default = True
+
+    def __init__(self, function: Callable[[Observation], Any], lists_default: bool) -> None:
         self._function = function
+        # A function that goes through all the features must not meet one that it did not ask for.
+        self._unlisted = None if lists_default else DEFAULT_FEATURE
         self._outputs: dict[str, list[NDArray[Any]]] = {}
 
     def bind(self, header: Header, recording: bool) -> Decide:
         layout, asked = header.record_dtype, header.advice.name if header.advice else ""
+        names = [name for name in layout.names or () if name != self._unlisted]
 
         def decide(record: bytes) -> Any:
-            answer = self._function(Observation(np.ndarray((), layout, record)))
+            answer = self._function(Observation(np.ndarray((), layout, record), names))
             if not isinstance(answer, Mapping):
                 return answer
             if asked not in answer:
-                raise DataError(f"the policy's answer lacks {asked!r}. {suggest(asked, answer)}")
+                raise DataError(
+                    f"the policy's answer lacks {asked!r}. {suggest_for_missing(asked, answer, ())}"
+                )
             for name, value in answer.items():
                 if recording and name != asked:
                     self._outputs.setdefault(name, []).append(np.array(value))

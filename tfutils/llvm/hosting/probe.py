@@ -4,46 +4,38 @@ import contextlib
 import os
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from pathlib import Path
 
 import numpy as np
 
 from tfutils.errors import CompilerError
-from tfutils.llvm.drivers.commands import Command
-from tfutils.llvm.drivers.quoting import Word
+from tfutils.llvm.drivers import Driver, driver_for
 from tfutils.llvm.hosting.advisors import DEFAULT_FEATURE, INLINER, Advisor, advisor_named
 from tfutils.llvm.hosting.channel import Compilation
+from tfutils.llvm.process.command import Word
 from tfutils.llvm.process.supervisor import CommandFailedError, Supervisor
 from tfutils.logging.formats.training_log.header import Header
 from tfutils.specs import TensorSpec
 
-# Every heuristic inlines this call.
-_MODULE = """\
-define internal i32 @callee(i32 %x) {
-  %y = mul i32 %x, %x
-  ret i32 %y
-}
-define i32 @caller(i32 %x) {
-  %y = call i32 @callee(i32 %x)
-  ret i32 %y
-}
-"""
 _TIMEOUT_SECONDS = 60
+_FIRST_SOUND_LLVM = 21
 
 
 def advisor_features(compiler: Word | Sequence[Word], advisor: str) -> list[TensorSpec]:
-    """The features that this clang, opt or llc sends to the advisor with this name."""
-    words = [compiler] if isinstance(compiler, str | os.PathLike) else compiler
-    return list(advisor_header(Command(words), advisor_named(advisor)).features)
+    """The features that this clang, opt, llc or rustc sends to the advisor with this name."""
+    command = driver_for([compiler] if isinstance(compiler, str | os.PathLike) else compiler)
+    header = advisor_header(command, advisor_named(advisor))
+    if header is None:
+        raise CompilerError(f"{command.program[-1]} compiles no source; ask the clang of its version")
+    return list(header.features)
 
 
-def advisor_header(command: Command, advisor: Advisor) -> Header:
-    """Raises, saying what is needed, if the command's compiler cannot ask this advisor."""
-    return _probe(command.program, _directory(command), advisor, False)[0]
+def advisor_header(command: Driver, advisor: Advisor) -> Header | None:
+    """Raises, saying what is needed, if the command's compiler cannot ask this advisor. None for a linker."""
+    return _probe(command, advisor, False, None)[0]
 
 
 @contextlib.contextmanager
-def explaining_silence(compilation: Compilation, command: Command) -> Iterator[None]:
+def explaining_silence(compilation: Compilation, command: Driver) -> Iterator[None]:
     """If the command ends in this block without opening the channel, checks that its compiler could have."""
     try:
         yield
@@ -55,37 +47,47 @@ def explaining_silence(compilation: Compilation, command: Command) -> Iterator[N
         advisor_header(command, compilation.advisor)  # or ignored them
 
 
-def sends_sound_default(command: Command) -> bool:
+def sends_sound_default(command: Driver, timeout: float | None = None) -> bool:
     """Before LLVM 21, asking for the heuristic's decision overwrites another feature and leaves it at 0."""
-    header, record = _probe(command.program, _directory(command), INLINER, True)
+    header, record = _probe(command, INLINER, True, timeout)
+    if header is None:
+        return command.llvm_version() >= _FIRST_SOUND_LLVM
     return bool(record and np.frombuffer(record, header.record_dtype)[DEFAULT_FEATURE].item())
 
 
-def _directory(command: Command) -> str | None:
+def _probe(
+    command: Driver, advisor: Advisor, include_default: bool, timeout: float | None
+) -> tuple[Header | None, bytes | None]:
+    if command.links_bitcode():
+        return None, None
     is_relative = any(os.sep in word and not os.path.isabs(word) for word in command.program)
-    return command.directory if is_relative else None
+    directory = command.directory if is_relative else None
+    return _ask(
+        type(command), command.program, directory, advisor, include_default, timeout or _TIMEOUT_SECONDS
+    )
 
 
 @lru_cache(maxsize=64)
-def _probe(
-    program: tuple[str, ...], directory: str | None, advisor: Advisor, include_default: bool
+def _ask(
+    kind: type[Driver],
+    program: tuple[str, ...],
+    directory: str | None,
+    advisor: Advisor,
+    include_default: bool,
+    timeout: float,
 ) -> tuple[Header, bytes | None]:
     reason = "it compiled a test module without asking anything"
     with Supervisor() as scratch:
-        source = Path(scratch.folder, "probe.ll")
-        source.write_text(_MODULE)
-        command = Command([*program, "-O2", source], directory).writing_object(source.with_suffix(".o"))
+        command = kind(program, [], directory).probe(scratch.folder)
         try:
-            with Compilation(
-                command, advisor, include_default=include_default, timeout=_TIMEOUT_SECONDS
-            ) as probe:
+            with Compilation(command, advisor, include_default=include_default, timeout=timeout) as probe:
                 first = probe.observe()
             if probe.header is not None:
                 return probe.header, first
         except CommandFailedError as error:
             reason = f"on a test module, {error}"
-    tool = "opt" if advisor is INLINER else "llc"
+    tool = "opt" if advisor.inlines else "llc"
     raise CompilerError(
-        f"{program[-1]} has no interactive {advisor.name} advisor. That takes clang, clang++ or {tool} from "
+        f"{program[-1]} has no interactive {advisor.name} advisor. That takes clang, rustc or {tool} from "
         f"LLVM 17 or later; a stock build such as Debian's clang-19 will do. Here, {reason}"
     )

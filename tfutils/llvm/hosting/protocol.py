@@ -1,26 +1,15 @@
-"""LLVM's interactive protocol: the compiler sends a training log, and awaits a reply to each observation.
+"""LLVM's interactive protocol: the compiler sends a training log, and awaits a reply to each event."""
 
-It checks no reply, so we do.
-"""
-
-import struct
 from collections.abc import Callable
 from typing import IO, Any
 
-import numpy as np
-
 from tfutils.errors import CompilerError, DataError, LogFormatError
-from tfutils.llvm.hosting.advisors import EVICTION, PRIORITY, Advisor
+from tfutils.llvm.hosting.advisors import Advisor
 from tfutils.logging.formats.training_log.header import Header, parse_line
 from tfutils.specs import checked_value
 
-# A priority is rounded to a float and cast to `unsigned`. From here up it would round to 2**32.
-PRIORITY_LIMIT = 2.0**32 - 128
-
 _MAX_LINE_BYTES = 1 << 24
 _MAX_RECORD_BYTES = 1 << 24
-_INT64 = struct.Struct("=q")
-_FLOAT = struct.Struct("=f")
 
 
 class IllegalReplyError(CompilerError):
@@ -40,6 +29,7 @@ class Conversation:
     ) -> None:
         self.advisor = advisor
         self.header: Header | None = None
+        self.module = -1  # each sends a header
         self.context = ""
         self.event = -1  # within the context
         self.questions = 0
@@ -75,23 +65,13 @@ class Conversation:
 
     def reply(self, decision: Any) -> int | float:
         """Sends the decision if it is legal, and gives it back as a plain number."""
-        if self.advisor is PRIORITY:
-            number = decision if type(decision) is float else self._as_number(decision)
-            if not 0 <= number < PRIORITY_LIMIT:
-                raise self._illegal(f"the priority is {number}; allowed: from 0 to below 2**32")
-            self._send(_FLOAT.pack(number))
-            return number
-        number = (
-            decision if type(decision) is int and decision.bit_length() < 64 else self._as_number(decision)
-        )
-        if self.advisor is EVICTION:
-            mask = np.frombuffer(self._record, *self._mask_layout)
-            if not (0 <= number < len(mask) and mask[int(number)] == 1):
-                raise self._illegal(
-                    f"index_to_evict is {number}; the mask allows {np.flatnonzero(mask == 1).tolist()}"
-                )
-        self._send(_INT64.pack(number))
-        return number
+        try:
+            if type(decision) is not self._number_type or not -(1 << 63) <= decision < 1 << 63:
+                decision = checked_value(decision, self._advice).item()
+            self._send(self._encode(decision, self._record))
+        except DataError as error:
+            raise IllegalReplyError(f"{self.position}: illegal reply: {error}") from None
+        return decision  # type: ignore[no-any-return]
 
     @property
     def position(self) -> str:
@@ -111,25 +91,14 @@ class Conversation:
 
     def _begin(self, header: Header) -> None:
         advice, layout = header.advice, header.record_dtype
-        expected = (self.advisor.decision, "float" if self.advisor is PRIORITY else "int64_t", 1)
+        expected = (self.advisor.decision, self.advisor.reply_type, 1)
         if advice is None or (advice.name, advice.type_name, advice.element_count) != expected:
             raise LogFormatError(f"it asks for {advice}, not for one {expected[1]} called {expected[0]!r}")
         if not 0 < layout.itemsize <= _MAX_RECORD_BYTES:
             raise LogFormatError(
                 f"an observation has {layout.itemsize} bytes; allowed: 1 to {_MAX_RECORD_BYTES}"
             )
-        if self.advisor is EVICTION:
-            if layout.fields is None or "mask" not in layout.fields:
-                raise LogFormatError("it sends no 'mask', so no reply could be checked")
-            mask, offset = layout.fields["mask"][:2]
-            self._mask_layout = (mask.base, mask.itemsize // mask.base.itemsize, offset)
+        self._encode = self.advisor.encoder(layout.fields or {})
+        self._number_type = type(advice.dtype.type().item())
         self.header, self._advice, self._record_size = header, advice, layout.itemsize
-
-    def _as_number(self, decision: object) -> Any:
-        try:
-            return checked_value(decision, self._advice).item()
-        except DataError as error:
-            raise self._illegal(str(error)) from None
-
-    def _illegal(self, problem: str) -> IllegalReplyError:
-        return IllegalReplyError(f"{self.position}: illegal reply: {problem}")
+        self.module += 1

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from tfutils.llvm.linking.formats.binary import CODE, OTHER, Binary, Binding, Layout, Section, Symbol
-from tfutils.llvm.linking.formats.reading import read_binaries
+from tfutils.llvm.linking.formats.reading import read_binary
 from tfutils.llvm.linking.sizes import Size, function_bodies, summed
 from tfutils.llvm.linking.tools import Run
 
@@ -38,7 +38,7 @@ class _Piece:
 def estimate(objects: Sequence[Path], compiler: str, run: Run) -> Size:
     """Objects for different targets count as different programs."""
     programs = defaultdict(list)
-    for binary in read_binaries(objects, compiler, run, references=True):
+    for binary in (read_binary(path, compiler, run, references=True) for path in objects):
         programs[binary.target].append(binary)
     pieces: list[tuple[str | None, int]] = []
     bodies: list[tuple[Symbol, int]] = []

@@ -12,7 +12,7 @@ from pathlib import Path
 from tfutils.errors import SpecError, suggest
 from tfutils.llvm.drivers.quoting import split_words
 from tfutils.llvm.linking.build_folders import read_build
-from tfutils.llvm.linking.steps import SHELL_OPERATOR, Step, expanded, located
+from tfutils.llvm.linking.steps import SHELL_OPERATOR, BuildStep, expanded, located
 from tfutils.llvm.linking.tools import Run
 
 _ARCHIVER = re.compile(r"(.*[-/])?(em)?ar(-[\d.]+)?")
@@ -23,8 +23,8 @@ _LINKER = re.compile(r"(.*[-/])?(clang(\+\+)?|[gc]\+\+|g?cc|em(cc|\+\+)|ld(64)?(
 @dataclass(frozen=True)
 class Program:
     name: str
-    compiles: list[Step]
-    steps: list[Step]  # the archives, then the link
+    compiles: list[BuildStep]
+    steps: list[BuildStep]  # the archives, then the link
 
 
 def program_names(folder: str | Path, run: Run) -> list[str]:
@@ -56,9 +56,9 @@ class _Graph:
 
     def __init__(self, folder: str | Path, run: Run) -> None:
         self._folder = os.path.realpath(folder)
-        self._compiles: dict[str, Step] = {}
-        self._archives: dict[str, list[Step]] = {}  # and partial links; a long list is added in parts
-        self._links: dict[str, Step] = {}
+        self._compiles: dict[str, BuildStep] = {}
+        self._archives: dict[str, list[BuildStep]] = {}  # and partial links; a long list is added in parts
+        self._links: dict[str, BuildStep] = {}
         self._targets: dict[str, str] = {}
         build = read_build(self._folder, run)
         for script, directory in dict.fromkeys(build.scripts):
@@ -84,11 +84,11 @@ class _Graph:
         )
 
     def program(self, name: str) -> Program:
-        compiles: dict[str, Step] = {}
-        made: dict[str, list[Step]] = {}
+        compiles: dict[str, BuildStep] = {}
+        made: dict[str, list[BuildStep]] = {}
         missing: dict[str, None] = {}
 
-        def visit(step: Step) -> None:
+        def visit(step: BuildStep) -> None:
             for path in _paths(step):
                 if path == step.output or path in made:
                     continue
@@ -126,12 +126,12 @@ class _Graph:
             words = expanded(words, directory)
             for index, word in enumerate(words):
                 if word.endswith((".a", ".lib")) and any(map(_ADDING.fullmatch, words[:index])):
-                    step = Step(words, directory, located(word, directory))
+                    step = BuildStep(words, directory, located(word, directory))
                     self._archives.setdefault(step.output, []).append(step)
                     return step.output
         if "-o" not in words[:-1]:
             return ""
-        step = Step(words, directory, located(words[words.index("-o") + 1], directory))
+        step = BuildStep(words, directory, located(words[words.index("-o") + 1], directory))
         if "-c" in words:
             self._compiles[step.output] = step
         elif any(map(_LINKER.fullmatch, takewhile("-o".__ne__, words))):
@@ -142,7 +142,7 @@ class _Graph:
                 self._links[step.output] = step
         return step.output
 
-    def _with_own_archives(self, link: Step) -> Step:
+    def _with_own_archives(self, link: BuildStep) -> BuildStep:
         """With the path in place of each `-lNAME` that finds an archive of this build."""
         folders = [word[2:] for word in link.words if word.startswith("-L")]
 
@@ -176,7 +176,7 @@ def _commands(script: str, directory: str) -> Iterator[tuple[tuple[str, ...], st
             yield ("env", *words) if re.match(r"\w+=", words[0]) else words, directory
 
 
-def _paths(step: Step) -> Iterator[str]:
+def _paths(step: BuildStep) -> Iterator[str]:
     """Every file that the command may name."""
     for word in step.words[1:]:
         for part in word.split(",") if word.startswith("-Wl,") else [word]:

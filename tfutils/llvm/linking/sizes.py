@@ -7,11 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tfutils.llvm.linking.formats.binary import PARTS, Binary, Section, Symbol
-from tfutils.llvm.linking.formats.reading import read_binaries
-from tfutils.llvm.linking.tools import Run, llvm_tool
+from tfutils.llvm.linking.formats.reading import read_binary
+from tfutils.llvm.linking.tools import Run
 
-_ITANIUM_NAME = re.compile(r"_+[ZR][\w.$]+", re.ASCII)  # or Rust's
-_NAMES_PER_CALL = 200
+_THINLTO_SUFFIX = re.compile(r"\.llvm\.\d+$")  # a hash of the module, so it differs between builds
 
 
 @dataclass(frozen=True)
@@ -22,7 +21,7 @@ class Size:
 
 
 def size_of(path: str | Path, compiler: str, run: Run) -> Size:
-    [binary] = read_binaries([Path(path)], compiler, run, references=False)
+    binary = read_binary(Path(path), compiler, run, references=False)
     return summed(((section.part, section.size) for section in binary.sections), function_bodies(binary))
 
 
@@ -33,7 +32,7 @@ def summed(pieces: Iterable[tuple[str | None, int]], bodies: Iterable[tuple[Symb
             parts[part] += size
     functions: Counter[str] = Counter()
     for symbol, size in bodies:
-        functions[symbol.name] += size
+        functions[_THINLTO_SUFFIX.sub("", symbol.name)] += size
     return Size(sum(parts.values()), parts, dict(functions))
 
 
@@ -48,14 +47,3 @@ def function_bodies(binary: Binary) -> Iterator[tuple[Symbol, int]]:
     for section, symbols in starts.items():
         for symbol, end in zip(symbols.values(), [*list(symbols)[1:], section.size], strict=True):
             yield symbol, symbol.size or end - symbol.offset
-
-
-def demangled(names: Iterable[str], compiler: str, run: Run) -> dict[str, str]:
-    """Names that are not mangled as C++ or Rust on Unix mangle them stay as they are."""
-    readable = {name: name for name in names}
-    mangled = list(filter(_ITANIUM_NAME.fullmatch, readable))
-    for start in range(0, len(mangled), _NAMES_PER_CALL):
-        batch = mangled[start : start + _NAMES_PER_CALL]
-        lines = run([llvm_tool("llvm-cxxfilt", compiler), "--no-strip-underscore", *batch], None).splitlines()
-        readable.update(zip(batch, lines, strict=True))
-    return readable

@@ -29,7 +29,7 @@ _LONGEST_COMMAND = 100_000  # characters; the least that systems allow is not mu
 
 
 @dataclass(frozen=True)
-class Step:
+class BuildStep:
     words: tuple[str, ...]
     directory: str
     output: str  # absolute
@@ -45,7 +45,7 @@ def expanded(words: Sequence[str], directory: str) -> tuple[str, ...]:
     return tuple(reading_response_files(words, lambda name: os.path.join(directory, name)))
 
 
-def link_template(text: str) -> Step:
+def link_template(text: str) -> BuildStep:
     """The user's own link, in which `relocated` fills in `{objects}` and `{output}`."""
     directory = os.getcwd()
     words = expanded(split_words(text, "--link"), directory)
@@ -56,10 +56,10 @@ def link_template(text: str) -> Step:
         raise SpecError(f"--link needs {OUTPUT} for the whole name of the linked file, {example}")
     if operator := next(filter(SHELL_OPERATOR.fullmatch, words), None):
         raise SpecError(f"--link is one command, run without a shell; put the {operator!r} into a script")
-    return Step(words, directory, os.path.join(directory, "a.out"))
+    return BuildStep(words, directory, os.path.join(directory, "a.out"))
 
 
-def relocated(steps: Sequence[Step], objects: Mapping[str, Path], scratch: Path) -> list[Step]:
+def relocated(steps: Sequence[BuildStep], objects: Mapping[str, Path], scratch: Path) -> list[BuildStep]:
     """The steps that make the same program under `scratch`; the last one's output is the linked file.
 
     `objects` maps the build's objects to rebuilt ones. This empties `scratch/link`, and lays out there what
@@ -80,11 +80,11 @@ def relocated(steps: Sequence[Step], objects: Mapping[str, Path], scratch: Path)
         words = list(_moved_words(step, inputs, [moved[path] for path in rebuilt], moved[step.output]))
         if sum(map(len, words)) > _LONGEST_COMMAND:
             words = list(_with_response_files(words, set(inputs.values()).__contains__, f"{root}/{index}"))
-        result.append(Step(tuple(words), step.directory, moved[step.output]))
+        result.append(BuildStep(tuple(words), step.directory, moved[step.output]))
     return result
 
 
-def _moved_words(step: Step, inputs: dict[str, str], objects: list[str], output: str) -> Iterator[str]:
+def _moved_words(step: BuildStep, inputs: dict[str, str], objects: list[str], output: str) -> Iterator[str]:
     def move(word: str) -> str:
         return inputs.get(located(word, step.directory), word).replace(OUTPUT, output)
 

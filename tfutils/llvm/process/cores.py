@@ -3,6 +3,8 @@
 They never run at the same time, and waking a process on another core costs more than a decision does. No core
 is ever chosen here: every so often the pair is let go, the kernel places it, and it is held where it landed.
 So parallel builds spread out without knowing of each other.
+
+Only the process that is asking is held. A linker that starts on one core crashes if it then finds more.
 """
 
 import contextlib
@@ -17,16 +19,27 @@ _QUESTIONS_WORTH_HOLDING_FOR = 4  # in one period
 
 
 @contextlib.contextmanager
-def sharing_a_core(compiler: int, questions: Callable[[], int]) -> Iterator[None]:
-    """Applies to the calling thread and the process `compiler`, while the count of `questions` rises."""
+def sharing_a_core(compiler: int, channel: str, questions: Callable[[], int]) -> Iterator[None]:
+    """Holds the calling thread, and whichever process under `compiler` has the file `channel` open.
+
+    It does so only while the count of `questions` rises.
+    """
     allowed = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else set()
     if len(allowed) < 2:
         yield
         return
-    done = threading.Event()
-    thread = threading.Thread(
-        target=_steer, args=(threading.get_native_id(), compiler, allowed, questions, done), daemon=True
-    )
+    done, host = threading.Event(), threading.get_native_id()
+
+    def steer() -> None:
+        asked = 0
+        done.wait(_HELD_SECONDS)
+        while not done.wait(_FREE_SECONDS):
+            previously, asked = asked, questions()
+            is_busy = asked - previously >= _QUESTIONS_WORTH_HOLDING_FOR
+            with _held(host, compiler, channel, allowed) if is_busy else contextlib.nullcontext():
+                done.wait(_HELD_SECONDS)
+
+    thread = threading.Thread(target=steer, daemon=True)
     thread.start()
     try:
         yield
@@ -35,41 +48,48 @@ def sharing_a_core(compiler: int, questions: Callable[[], int]) -> Iterator[None
         thread.join()
 
 
-def _steer(
-    host: int, compiler: int, allowed: set[int], questions: Callable[[], int], done: threading.Event
-) -> None:
-    asked = 0
+@contextlib.contextmanager
+def _held(host: int, compiler: int, channel: str, allowed: set[int]) -> Iterator[None]:
+    older = set(_tasks(os.getpid()))
     before: dict[int, set[int]] = {}
-    while not done.wait(_HELD_SECONDS):
-        _release(before, host, compiler, allowed)
-        previously, asked = asked, questions()
-        if asked - previously >= _QUESTIONS_WORTH_HOLDING_FOR and not done.wait(_FREE_SECONDS):
-            with contextlib.suppress(OSError):  # the compiler may have just ended
-                family = _family(compiler)
-                core = _last_core(family[-1])
-                for task in (host, *family):
-                    before[task] = os.sched_getaffinity(task)
-                    os.sched_setaffinity(task, {core})
-    _release(before, host, compiler, allowed)
+    core: set[int] = set()
+    with contextlib.suppress(OSError, IndexError):  # the compiler may have just ended
+        compiling = [task for task in _tasks(compiler) if _has_open(task, channel)]
+        core = {_last_core(compiling[-1])}
+        for task in (host, *compiling):
+            before[task] = os.sched_getaffinity(task)
+            os.sched_setaffinity(task, core)
+    try:
+        yield
+    finally:
+        for task, cores in before.items():
+            with contextlib.suppress(OSError):
+                os.sched_setaffinity(task, cores)
+        # A thread or a process that was started during the hold has inherited it, and may have passed it on.
+        while newer := [task for task in _tasks(os.getpid()) if task not in older]:
+            older.update(newer)
+            for task in newer:
+                with contextlib.suppress(OSError):
+                    if os.sched_getaffinity(task) == core:
+                        os.sched_setaffinity(task, allowed)
 
 
-def _release(before: dict[int, set[int]], host: int, compiler: int, allowed: set[int]) -> None:
-    # A process that was started during the hold has inherited it.
-    for task in (host, *_family(compiler)) if before else ():
-        with contextlib.suppress(OSError):
-            os.sched_setaffinity(task, before.get(task) or before.get(compiler, allowed))
-    before.clear()
-
-
-def _family(process: int) -> list[int]:
-    """A process and then its descendants. The last one does the compiling."""
-    family = [process]
+def _tasks(process: int) -> list[int]:
+    """The threads of a process and then of its descendants."""
+    family, tasks = [process], []
     for member in family:
         with contextlib.suppress(OSError):
-            family += map(int, Path(f"/proc/{member}/task/{member}/children").read_bytes().split())
-    return family
+            for task in os.listdir(f"/proc/{member}/task"):
+                tasks.append(int(task))
+                with contextlib.suppress(OSError):
+                    family += map(int, Path(f"/proc/{member}/task/{task}/children").read_bytes().split())
+    return tasks
 
 
-def _last_core(process: int) -> int:
-    fields_after_name = Path(f"/proc/{process}/stat").read_bytes().rpartition(b")")[2].split()
+def _has_open(task: int, path: str) -> bool:
+    return any(os.readlink(entry) == path for entry in os.scandir(f"/proc/{task}/fd"))
+
+
+def _last_core(task: int) -> int:
+    fields_after_name = Path(f"/proc/{task}/stat").read_bytes().rpartition(b")")[2].split()
     return int(fields_after_name[36])

@@ -11,12 +11,12 @@ import signal
 import subprocess
 import tempfile
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from typing import IO, Any
 
 from tfutils.errors import CompilerError
-from tfutils.llvm.drivers.commands import Command
+from tfutils.llvm.process.command import Command
 
 # SIGTERM comes first, because on it a compiler removes its half-written output.
 _GRACE_SECONDS = 1
@@ -75,7 +75,6 @@ class Supervisor:
         capture: bool = True,
         stdin: IO[bytes] | None = None,
         stdout: IO[bytes] | None = None,
-        environment: Mapping[str, str] | None = None,
         on_exit: Callable[[], object] = lambda: None,
     ) -> int:
         """Gives the process id. `capture` keeps the output for `finish` to put in its error."""
@@ -86,7 +85,7 @@ class Supervisor:
                 return subprocess.Popen(
                     command.words,
                     cwd=command.directory,
-                    env=environment,
+                    env=command.environment and {**os.environ, **command.environment},
                     stdin=stdin or (subprocess.DEVNULL if capture else None),
                     stdout=stdout or (output if capture else None),
                     stderr=output if capture else None,
@@ -99,9 +98,7 @@ class Supervisor:
         try:
             process = self._started.result()
         except OSError as error:
-            raise CompilerError(
-                f"cannot run {command.words[0]}: {error.strerror}: {error.filename}"
-            ) from None
+            raise command.cannot_run(error) from None
         if timeout is not None:
             threading.Thread(target=self._enforce, args=(process, self._exited, timeout), daemon=True).start()
         return process.pid
@@ -119,15 +116,16 @@ class Supervisor:
                 shown = output.read(_SHOWN_OUTPUT_BYTES) + (b"\n..." if output.read(1) else b"")
             raise CommandFailedError(self._program, status, shown.decode(errors="replace"))
 
-    def run(
-        self, command: Command, timeout: float | None = None, environment: Mapping[str, str] | None = None
-    ) -> str:
+    def run(self, command: Command, timeout: float | None = None) -> str:
         """Runs a command to its end, and gives its standard output."""
         with tempfile.TemporaryFile(dir=self.folder) as stdout:
-            self.start(command, timeout=timeout, stdout=stdout, environment=environment)
+            self.start(command, timeout=timeout, stdout=stdout)
             self.finish()
             stdout.seek(0)
             return stdout.read().decode(errors="replace")
+
+    def run_words(self, words: Sequence[str], directory: str | None) -> str:
+        return self.run(Command(words, directory))
 
     def close(self, cause: BaseException | None = None) -> None:
         started = self._started

@@ -22,8 +22,8 @@ from tfutils.model.saved_model.matching import (
     match_specs,
     saved_output_specs,
 )
-from tfutils.model.saved_model.shapes import fit, shape_text
 from tfutils.model.saved_model.snapshot import Snapshot
+from tfutils.model.shapes import fit, shape_text
 from tfutils.specs import LoggedFeatureSpec, TensorSpec, record_dtype, same_but_for_ones, type_name
 from tfutils.specs.files import OUTPUT_SPEC_FILE
 

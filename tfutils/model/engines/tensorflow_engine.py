@@ -18,7 +18,7 @@ from tfutils.model.saved_model.flat_graph import static_shape
 from tfutils.model.saved_model.matching import MatchedModel
 from tfutils.model.saved_model.reading import tf
 from tfutils.model.saved_model.row_independence import rows_are_independent
-from tfutils.model.saved_model.shapes import fit, is_static, shape_text
+from tfutils.model.shapes import fit, is_static, shape_text
 from tfutils.native.traversal import postorder
 from tfutils.specs import same_but_for_ones
 

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 from tfutils.model.saved_model.reading import CALL_OPS, RANDOM_OPS, all_nodes, tf
-from tfutils.model.saved_model.shapes import Shape
+from tfutils.model.shapes import Shape
 from tfutils.native.traversal import postorder
 
 from tensorflow.core.protobuf.meta_graph_pb2 import MetaGraphDef  # isort: skip

@@ -7,7 +7,7 @@ from tfutils.errors import ModelError, TFUtilsError, suggest
 from tfutils.model.description import ModelDescription, TensorInfo
 from tfutils.model.saved_model.flat_graph import has_effect, static_shape
 from tfutils.model.saved_model.reading import drop_compiler_hints, tf
-from tfutils.model.saved_model.shapes import fit, is_static, shape_text, with_batch_of_one
+from tfutils.model.shapes import fit, is_static, shape_text, with_batch_of_one
 from tfutils.specs import TensorSpec
 
 from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2  # isort: skip

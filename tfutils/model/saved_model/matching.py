@@ -22,8 +22,8 @@ from tfutils.model.request import Request
 from tfutils.model.saved_model.flat_graph import FlatGraph, static_shape
 from tfutils.model.saved_model.fusion import fuse
 from tfutils.model.saved_model.reading import RANDOM_OPS, SavedModel
-from tfutils.model.saved_model.shapes import fit, is_static, shape_text, with_batch_of_one
 from tfutils.model.saved_model.snapshot import Snapshot
+from tfutils.model.shapes import fit, is_static, shape_text, with_batch_of_one
 from tfutils.specs import LoggedFeatureSpec
 from tfutils.specs.files import OUTPUT_SPEC_FILE
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from tfutils.model.saved_model.flat_graph import FlatGraph, has_effect, operands, static_shape
 from tfutils.model.saved_model.reading import RANDOM_OPS, tf
-from tfutils.model.saved_model.shapes import Shape, is_static
+from tfutils.model.shapes import Shape, is_static
 from tfutils.native.traversal import postorder
 
 _PROBE_EVENTS = 4099

@@ -19,7 +19,7 @@ from tfutils.model.saved_model.lowering.folding import (
 from tfutils.model.saved_model.lowering.registry import LOWERINGS, Op
 from tfutils.model.saved_model.matching import MatchedModel
 from tfutils.model.saved_model.reading import tensorflow_message, tf
-from tfutils.model.saved_model.shapes import is_static, with_batch_of_one
+from tfutils.model.shapes import is_static, with_batch_of_one
 from tfutils.native import ops
 from tfutils.native.checks import Checks
 from tfutils.native.draws import Draws

@@ -87,6 +87,17 @@ def test_the_heuristic_is_logged_beside_a_policy(any_clang):
     assert episode["value"].tolist() == [0.5] * 5
 
 
+def test_a_function_can_read_the_heuristic_without_meeting_it(tool):
+    listed = []
+    [episode] = run(
+        compiling(tool("clang-22")), lambda features: listed.extend(features) or features["inlining_default"]
+    )
+    assert episode["inlining_decision"].ravel().tolist() == [0, 1, 1, 0, 0]
+    assert "inlining_default" not in [*listed, *episode] and "node_count" in listed
+    with pytest.raises(DataError, match="LLVM 21 or later"):
+        run(compiling(tool("clang-19")), lambda features: features["inlining_default"])
+
+
 def test_logits_on_port_0_are_logged_and_seeds_repeat(clang, sampling_policy):
     write_source(Path("a.c"), salt=40)
     model = ModelEvaluator(sampling_policy)

@@ -18,7 +18,7 @@ def test_command_and_arguments_mean_the_same():
     [first] = load(
         [entry | {"command": r'cc -DX=\"y\" -c "../my a.c" -o a.o'}], compiler="clang", flags="-Oz -g"
     )
-    [second] = load([entry | {"arguments": ["clang", '-DX="y"', "-c", "../my a.c", "-Oz", "-g"]}])
+    [second] = load([entry | {"arguments": ["clang", '-DX="y"', "-c", "../my a.c", "-w", "-Oz", "-g"]}])
     assert first.command.words == second.command.words
     assert (first.name, first.source) == ("my a.c", os.path.abspath("my a.c"))
     assert first.command.directory == os.path.abspath("build")

@@ -1,6 +1,7 @@
 import json
 import os
 import shlex
+import shutil
 import signal
 import subprocess
 import sys
@@ -13,7 +14,7 @@ import pytest
 from compiling import TFUTILS, processes_naming, wait_until, write_script, write_source
 
 from tfutils import read_log
-from tfutils.llvm.drivers.commands import Command
+from tfutils.llvm.process.command import Command
 from tfutils.llvm.process.supervisor import Supervisor
 
 
@@ -103,6 +104,38 @@ def test_mistakes_get_one_message_and_no_output(cli, clang, words, message):
     done = cli("run", *words.split())
     assert done.returncode == 1 and message in done.stderr and "Traceback" not in done.stderr
     assert os.listdir() == ["a.c"]
+
+
+def test_kill_9_leaves_no_log(cli, clang):
+    script = f'case "$*" in *a.c*) [ -e ready ] || {{ touch ready; sleep 60; }};; esac; exec {clang} "$@"'
+    command = ["run", "--log", "a.log", "--", write_script(Path("cc").absolute(), script), "-Oz", "-c", "a.c"]
+    with subprocess.Popen([*TFUTILS, *command]) as host:
+        wait_until(Path("ready").exists)
+        host.kill()
+    assert sorted(os.listdir()) == ["a.c", "cc", "ready"]
+    assert cli(*command).returncode == 0
+    assert [(episode.context, len(episode)) for episode in read_log("a.log")] == [("a.c", 5)]
+
+
+def test_a_policy_on_tensorflow_is_said_to_be_once(cli, clang, tf, save_model):
+    def action(callee_users):
+        return {"out": tf.cast(tf.math.lgamma(tf.cast(callee_users, tf.float32)) > 0, tf.int64)}
+
+    model = save_model(action, {"callee_users": tf.int64}, {"inlining_decision": "out"})
+    write_source(Path("b.c"), salt=3)
+    done = cli("run", "--model", model, "--log", "logs/", "--", clang, "-Oz", "-c", "a.c", "b.c")
+    assert done.returncode == 0 and done.stderr.count("runs on TensorFlow") == 1 and "Lgamma" in done.stderr
+
+
+@pytest.mark.parametrize("flags", ["-MD", "-MMD -MP -MF a.d", "-Wp,-MD,a.d"])
+def test_make_notices_a_changed_model(clang, tool, policy, flags):
+    model = shutil.copytree(policy, Path("my #1 $model").absolute())
+    launcher = shlex.join([*TFUTILS, "run", "--model", str(model), "--", clang]).replace("$", "$$")
+    Path("Makefile").write_text(f"a.o: a.c\n\t{launcher} -Oz {flags} -c a.c\n-include a.d\n")
+    subprocess.run([tool("make")], check=True)
+    assert subprocess.run(["make", "-q"]).returncode == 0
+    os.utime(model / "variables" / "variables.index", (time.time() + 5,) * 2)
+    assert subprocess.run(["make", "-q"]).returncode == 1
 
 
 def test_a_featurizer_runs_before_the_model(cli, clang, tf, save_model):

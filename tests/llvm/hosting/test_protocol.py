@@ -4,7 +4,7 @@ import pytest
 from compiler_fuzzing import SEEDS, questions
 
 from tfutils.errors import CompilerError
-from tfutils.llvm.hosting.advisors import EVICTION
+from tfutils.llvm.hosting.advisors import ADVISORS
 from tfutils.llvm.hosting.host import converse
 from tfutils.llvm.hosting.policies import as_decider
 from tfutils.llvm.hosting.protocol import Conversation
@@ -14,7 +14,7 @@ SOUND = questions("index_to_evict")
 
 def answer(data):
     replies = io.BytesIO()
-    conversation = Conversation(EVICTION, io.BytesIO(data), replies.write, lambda: None)
+    conversation = Conversation(ADVISORS["eviction"], io.BytesIO(data), replies.write, lambda: None)
     episodes = list(converse(conversation, as_decider(lambda _: 1), record=True))
     return [(episode.context, len(episode)) for episode in episodes], len(replies.getvalue())
 

@@ -1,4 +1,4 @@
-"""Where trials run: processes on this machine, or a Dask cluster."""
+"""Where builds run: processes on this machine, or a Dask cluster."""
 
 import contextlib
 import os
@@ -6,7 +6,10 @@ import signal
 import threading
 from collections.abc import Iterator
 from concurrent.futures import Executor
+from multiprocessing import Pipe
 from typing import Any
+
+import loky
 
 from tfutils.errors import CompilerError, SpecError
 from tfutils.llvm.process.lean_imports import starting_lean
@@ -24,17 +27,16 @@ def dask_executor(address: str) -> Iterator[Executor]:
     except (OSError, ValueError) as error:
         raise CompilerError(f"cannot reach the Dask scheduler: {error}") from None
     with client:
-        yield client.get_executor(pure=False)
+        executor = client.get_executor(pure=False)
+        # A task's result goes to each worker once, and unlike scattered data is made again if it is lost.
+        executor.share = lambda payload: client.submit(bytes, payload)
+        yield executor
 
 
 @contextlib.contextmanager
-def local_executor(jobs: int | None, tasks: int) -> Iterator[tuple[Executor, int]]:
+def local_executor(jobs: int | None) -> Iterator[tuple[Executor, int]]:
     """Gives the pool and its size. Loky needs no `__main__` guard, and can send lambdas."""
-    from multiprocessing import Pipe
-
-    import loky
-
-    count = max(1, min(jobs or loky.cpu_count(), tasks))
+    count = jobs or loky.cpu_count()
     lifeline, held_end = Pipe(duplex=False)
     pool = loky.ProcessPoolExecutor(count, initializer=_begin, initargs=(lifeline,))
     with lifeline, held_end, pool:
@@ -55,4 +57,4 @@ def _begin(lifeline: Any) -> None:
     signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C is the parent's business
     threading.Thread(target=watch, daemon=True).start()
     with starting_lean():
-        import tfutils.llvm.corpus.trials  # noqa: F401
+        import tfutils.llvm.corpus.building.builds  # noqa: F401

@@ -4,6 +4,7 @@ import shlex
 import shutil
 import signal
 import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -171,7 +172,7 @@ def test_a_failing_module_is_reported_and_retried_alone(cli, clang, sources):
 
 @pytest.mark.parametrize("flag", ["-I", "-isystem"])
 def test_a_module_whose_header_changed_is_compiled_again(any_clang, sources, threads, flag):
-    folder = Path('my "inc\\lüdes"')
+    folder = Path('my "inc #$lüdes"')
     header = write_source(folder / "body.h", 1)
     Path(sources[0]).write_text("#include <body.h>\n")
     Path(sources[1]).write_text("int broken(")
@@ -185,21 +186,40 @@ def test_a_module_whose_header_changed_is_compiled_again(any_clang, sources, thr
     assert Path("out.tfrecord").read_bytes() == Path("whole.tfrecord").read_bytes()
 
 
+@pytest.mark.parametrize("changed", ["config", "header", "measure"])
+def test_resuming_follows_all_that_is_read(clang, threads, changed):
+    def set_to(value):
+        Path("c.cfg").write_text(f"-DCONFIG={value if changed == 'config' else 1}")
+        Path("k.h").write_text(f"#define HEADER {value if changed == 'header' else 1}")
+        Path("m.py").write_text(f"print({value if changed == 'measure' else 1})")
+        subprocess.run([clang, "-Oz", "-xc-header", "k.h", "-o", "k.pch"], check=True)
+
+    Path("a.c").write_text(
+        "static int g(int x) { return x; }\nint f(int x) { return g(x) + CONFIG * HEADER; }"
+    )
+    Path("b.c").write_text("?")
+    flags, measure = "-Oz --config=./c.cfg -include-pch k.pch", [sys.executable, "-u", "m.py"]
+    options = {"compiler": clang, "flags": flags, "measure": measure, "executor": threads, "overwrite": True}
+    set_to(1)
+    assert [collect(["a.c", "b.c"], "out.log", **options).resumed for _ in range(2)] == [0, 1]
+    set_to(2)
+    assert collect(["a.c", "b.c"], "out.log", **options).resumed == 0
+
+
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_an_interrupted_run_resumes(cli, clang, sources, threads, number):
-    # The smallest module comes last, and its compiler waits for as long as `hold` exists.
-    script = (
-        f'case "$*" in *m1.c*) while [ -e hold ]; do touch held; sleep 0.05; done;; esac; exec {clang} "$@"'
-    )
-    compiler = write_script(Path("cc").absolute(), script)
-    words = ["collect", *sources, "-o", "out.tfrecord", "--compiler", compiler, "--flags=-Oz", "-j1"]
+    # The smallest module comes last, and its measure waits for as long as `hold` exists.
+    script = 'grep -q one_1 "$1" && while [ -e hold ]; do touch held; sleep 0.05; done\n'
+    write_script(Path("measure"), script + 'llvm-size-22 "$1" | awk "NR==2 {print \\$1}"')
+    words = ["collect", *sources, "-o", "out.tfrecord", "--compiler", clang, "--flags=-Oz", "-j1"]
+    words.append("--measure=./measure")
     Path("hold").touch()
     with subprocess.Popen(
         [*TFUTILS, *words],
         stderr=subprocess.PIPE,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as first:
-        wait_until(lambda: Path("held").exists() and len(list(Path().glob(".*/*.log"))) == 3)
+        wait_until(lambda: Path("held").exists() and len(list(Path().glob(".*/[!.]*.tfrecord"))) == 3)
         assert "another run" in cli(*words).stderr
         family = psutil.Process(first.pid).children(recursive=True)
         first.send_signal(number)
@@ -218,6 +238,8 @@ def test_mistakes_that_would_spoil_every_module(clang, tool, threads):
     with pytest.raises(CompilerError, match="such as -Oz"):
         collect("a.c", "out", compiler=clang, executor=threads)
     with pytest.raises(CompilerError, match=r"(?s)LLVM 17 or later.*--compiler"):
+        collect("a.c", "out", compiler="gcc", flags="-Oz")
+    with pytest.raises(SpecError, match="not a compiler's command"):
         collect("a.c", "out", compiler="false", flags="-Oz")
     [failure] = collect("a.c", "out", compiler=clang, flags="-Oz -flto", executor=threads).failures
     assert "-fno-lto" in failure.message
@@ -247,7 +269,7 @@ def test_a_measure_sees_the_users_environment(cli, clang, monkeypatch):
     write_script(Path("measure"), "env > seen; echo 1")
     done = cli("collect", "a.c", "-o", "out.log", "--compiler", clang, "--flags=-Oz", "--measure=./measure")
     assert done.returncode == 0, done.stderr
-    assert "PATH=" in Path("seen").read_text() and "OPENBLAS" not in Path("seen").read_text()
+    assert "PATH=" in Path("seen").read_text() and "OPENBLAS_NUM" not in Path("seen").read_text()
 
 
 def test_dask_survives_a_killed_worker_and_needs_no_shared_model(cli, clang, policy, sources, threads):

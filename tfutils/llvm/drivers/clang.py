@@ -1,0 +1,234 @@
+"""clang's command line, as people call it or as its `-cc1` stage. GCC's is read in the same way."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+from tfutils.errors import CompilerError, SpecError
+from tfutils.llvm.drivers import lld
+from tfutils.llvm.drivers.driver import Argument, Driver
+from tfutils.llvm.drivers.lto import FULL, THIN
+from tfutils.llvm.drivers.quoting import split_words
+from tfutils.llvm.process.command import Command, Word
+
+_SOURCE = re.compile(r"\.(?:c|i|ii|C|cc|CC|cp|cpp|CPP|cxx|CXX|c\+\+|C\+\+|cppm|ccm|cxxm|pcm|iim|mi?|mm|mii|M"
+                     r"|cu|cui|hip|hipi|cl|clcpp|hlsl|ll|bc|ast)$")  # fmt: skip
+_STOPS_EARLY = ("-E", "-M", "-MM", "-fsyntax-only", "--precompile", "--analyze", "-###", "--version",
+                "--help", "-help")  # fmt: skip
+
+# Options that make the compiler write a file of the build, or only describe one.
+_OUTPUT_WITH_VALUE = frozenset(
+    """-o --output -MF -MT -MQ -MJ -dumpdir -serialize-diagnostics --serialize-diagnostics -dependency-file
+    -dependency-dot -serialize-diagnostic-file -diagnostic-log-file -split-dwarf-output -opt-record-file
+    -stack-usage-file -header-include-file -coverage-notes-file -gen-cdb-fragment-path
+    -index-store-path""".split()  # noqa: SIM905
+)
+# Any `-oNAME` names the output, but for the few options that begin so.
+_JOINED_O = r"-o(?!bjcmt-|bject(?:$|-file-name)|bjc(?:xx)?-isystem|pt-record-|paque-pointers$)"
+_OUTPUT_JOINED = re.compile(
+    rf"{_JOINED_O}|--output=|-M[FTQJ]|-(?:MM?D|MP|MG|MV)$|--write-(?:user-)?dependencies$"
+    r"|-Wp,-MM?D,|--?save-(?:temps|stats)|-fmodule-output|-sys-header-deps$"
+    r"|--?(?:ftime-trace|foptimization-record-file|fthin-link-bitcode|fproc-stat-report|stats-file|fdeps-file"
+    r"|coverage-notes-file|split-dwarf-output)="
+)
+_ASSEMBLERS_OUTPUT = re.compile(r",(?:-a[cdghlmns]*=[^,]*|--MD[=,][^,]*)")
+
+
+class Clang(Driver):
+    names = r"clang(?:\+\+)?|g?cc|[cg]\+\+"
+    version_sign = "clang"
+    # Only those whose value could pass for a flag, and the commonest. For the rest, clang itself is asked.
+    with_value = _OUTPUT_WITH_VALUE | frozenset(
+        """-x -D -U -I -L -l -include -imacros -include-pch -isystem -iquote -target -mllvm -Xclang -Xlinker
+        -Xassembler -Xpreprocessor -Xanalyzer -main-file-name""".split()  # noqa: SIM905
+    )
+
+    @cached_property
+    def sources(self) -> list[str]:
+        language, found = "ir" if self.values("-fthinlto-index") else "none", []
+        for word, *value in self.arguments:
+            if word.startswith("-x"):
+                language = value[0] if value else word[2:]
+            elif word.startswith("-") and word != "-":
+                continue
+            elif _SOURCE.search(word) if language == "none" else not re.search("assembler|header", language):
+                found.append(word)
+        return found if len(found) < 2 else [word for word in found if word in self._inputs]
+
+    @cached_property
+    def _inputs(self) -> list[str]:
+        """Without the values of options that we do not know."""
+        words = [word for word, *_ in self.arguments if word == "-" or not word.startswith("-")]
+        if len(words) < 2:
+            return words
+        if self.has("-cc1"):  # its inputs follow the last `-x`, with no option between
+            tail = self.words[
+                max((at + 2 for at, word in enumerate(self.words) if word == "-x"), default=0) :
+            ]
+            return [
+                word for at, word in enumerate(tail) if word in words and not (at and tail[at - 1][:1] == "-")
+            ]
+        try:
+            phases = self.adding(["-ccc-print-phases"]).answer()
+        except CompilerError:  # running it will say so
+            return words
+        return [
+            word for word in words if f'input, "{word}", ' in phases or f"directory: '{word}'" in phases
+        ] or words
+
+    @property
+    def output(self) -> str:
+        named = [item for item in self.arguments if re.match(f"{_JOINED_O}|--output(?:=|$)", item[0])]
+        if named:
+            name = named[-1][1] if len(named[-1]) > 1 else re.sub("^(-o|--output=)", "", named[-1][0])
+            return self.path(self.sources[0] if name in ("-", os.devnull) and self.sources else name)
+        if self._links or not self.sources:
+            return self.path("a.out")
+        stem = os.path.splitext(os.path.basename(self.sources[0]))[0]
+        return self.path(self.sources[0] if self.has("-cc1") else stem + (".s" if self.has("-S") else ".o"))
+
+    @property
+    def dependency_files(self) -> list[str]:
+        words = [word for word in self._flat() if word not in ("-Xclang", "-Xpreprocessor")]
+        named = [words[at + 1] for at, word in enumerate(words[:-1]) if word == "-dependency-file"]
+        named += [word.split(",")[2] for word in words if re.match("-Wp,-MM?D,", word)]
+        if self.has("-MD", "-MMD", "--write-dependencies", "--write-user-dependencies"):
+            joined = [word[3:] for word in words if re.match("-MF.", word)]
+            named += self.values("-MF") + joined or [f"{os.path.splitext(self.output)[0]}.d"]
+        return list(map(self.path, named[-1:])) + (self._linker_view.dependency_files if self._links else [])
+
+    @cached_property
+    def lto_kinds(self) -> set[str]:
+        """Empty unless this command links, and generates code as it does."""
+        if not self._links:
+            return set()
+        found = self._linker_view.kinds
+        has_inputs = any(not word.startswith("-") for word, *_ in self.arguments)
+        return found | self._requested_lto if self.sources or (has_inputs and not found) else found
+
+    def generates_code(self) -> bool:
+        return not self.has(*_STOPS_EARLY) and bool(self.sources or self.lto_kinds)
+
+    def may_ask(self) -> bool:
+        if not self.generates_code():
+            return False
+        levels = [word for word, *_ in self.arguments if word.startswith("-O")]
+        if self.lto_kinds or self.has("-cc1") or (levels and levels[-1] != "-O0"):
+            return True
+        if levels and not any(value.startswith("-O") for value in self.values("-Xclang")):
+            return False
+        # A wrapper, a configuration file or the language may set a level that is not on the line.
+        jobs = self.jobs()
+        return not jobs or any(re.match("-O(?!0)", word) for job in jobs for word in job)
+
+    def stops_at_bitcode(self) -> bool:
+        if self.values("-fthinlto-index") or self.has("-ffat-lto-objects") or self._links:
+            return False
+        return bool(self._requested_lto) or self.has("-emit-llvm", "-emit-llvm-bc")
+
+    def module_name(self, index: int) -> str:
+        if index < len(self.sources) or not self.lto_kinds:
+            return super().module_name(index)
+        return f"{os.path.basename(self.output)}#{index - len(self.sources)}"
+
+    def asking(self, llvm_flags: Sequence[str], scratch: str) -> Command:
+        flags = _each_after("-mllvm", llvm_flags) if self.sources else []
+        if self.lto_kinds:
+            self._linker()
+            flags += _each_after("-Xlinker", lld.asking_flags(self.lto_kinds, llvm_flags))
+        return self.adding(flags)
+
+    def changes_for_asking(self, inlines: bool) -> list[str]:
+        return lld.link_changes(self.lto_kinds, inlines)
+
+    def remarking(self, path: str) -> "Clang":
+        if any(re.match("-f(?:save-)?optimization-record", word) for word, *_ in self.arguments):
+            raise SpecError("call sites come from the optimization record, which the command already takes")
+        # The driver's own flag would add line tables to the object.
+        flags = ["-opt-record-file", path, "-opt-record-passes", "inline-ml"] if self.sources else []
+        linking = _each_after("-Xlinker", lld.remarking_flags(path)) if self.lto_kinds else []
+        return self.adding(flags if self.has("-cc1") else _each_after("-Xclang", flags) + linking)
+
+    def links_bitcode(self) -> bool:
+        return bool(self.lto_kinds)
+
+    def llvm_version(self) -> int:
+        return self._linker().llvm_version()
+
+    def jobs(self) -> list[list[str]]:
+        """The commands that the driver would run."""
+        lines = self.adding(["-###"]).answer().splitlines()
+        return [split_words(line, "the compiler's plan") for line in lines if line.startswith(' "')]
+
+    def without_outputs(self) -> "Clang":
+        kept: list[Argument] = []
+        arguments = iter(self.arguments)
+        for argument in arguments:
+            is_forwarded = argument[0] in ("-Xclang", "-Xpreprocessor", "-Xassembler")
+            word = argument[is_forwarded]
+            if word.startswith("-Wa,"):
+                kept += [(rest,) for rest in [_ASSEMBLERS_OUTPUT.sub("", word)] if rest != "-Wa"]
+            elif argument[0] == "-Xassembler" and _ASSEMBLERS_OUTPUT.match(f",{word}"):
+                continue
+            elif word not in _OUTPUT_WITH_VALUE and not _OUTPUT_JOINED.match(word):
+                kept.append(argument)
+            elif is_forwarded and word in {*_OUTPUT_WITH_VALUE, "-MD", "-MMD"}:
+                next(arguments, None)  # its value is forwarded in the same way
+        return self.replacing(kept)
+
+    def writing_object(self, path: Word) -> "Clang":
+        if self.has("-cc1"):
+            return super().writing_object(path)
+        kept = [item for item in self.without_outputs().arguments if item not in [("-S",), ("-c",)]]
+        return self.replacing(kept).adding(["-c", "-o", os.fspath(path)])
+
+    def per_source(self) -> list["Clang"]:
+        if not self.has("-c", "-S") or len(self.sources) < 2 or self.has("-o"):
+            return [self]
+        # The first part also keeps the inputs that are not sources, such as assembly.
+        return [self._without(self.sources[1:]), *map(self.only, self.sources[1:])]
+
+    def only(self, source: str) -> "Clang":
+        if len(self.sources) == 1 and (self.has("-cc1") or (self.has("-c") and self.has("-o"))):
+            return self
+        alone = self._without([word for word in self._inputs if word != source])
+        return alone.adding(["-Qunused-arguments"]) if self._links else alone
+
+    def _without(self, inputs: Sequence[str]) -> "Clang":
+        return self.replacing(item for item in self.arguments if len(item) > 1 or item[0] not in inputs)
+
+    @property
+    def _links(self) -> bool:
+        return not self.has("-c", "-S", "-cc1", *_STOPS_EARLY)
+
+    @property
+    def _requested_lto(self) -> set[str]:
+        flag = ["-fno-lto", *(word for word in self._flat() if re.match("-f(?:no-)?lto(?:=|$)", word))][-1]
+        return set() if flag == "-fno-lto" else {THIN if flag == "-flto=thin" else FULL}
+
+    @cached_property
+    def _linker_view(self) -> lld.Lld:
+        """The arguments as a linker would see them, without the cost of asking the driver."""
+        words = [word for word in self._flat() if word != "-Xlinker" and not _SOURCE.search(word)]
+        split = (word.split(",")[1:] if word.startswith("-Wl,") else [word] for word in words)
+        return lld.Lld(["ld"], (word for some in split for word in some), self.directory)
+
+    def _linker(self) -> lld.Lld:
+        jobs = self.jobs()
+        if jobs and not re.search("lld|wasm-ld", os.path.basename(os.path.realpath(jobs[-1][0]))):
+            raise CompilerError(
+                f"an LTO link can be hosted only in lld, not in {jobs[-1][0]}; add -fuse-ld=lld"
+            )
+        return lld.Lld(jobs[-1][:1] if jobs else self.program, [], self.directory)
+
+    def _flat(self) -> Iterator[str]:
+        return (word for argument in self.arguments for word in argument)
+
+
+def is_source_name(name: str) -> bool:
+    return _SOURCE.search(name) is not None
+
+
+def _each_after(option: str, values: Sequence[str]) -> list[str]:
+    return [word for value in values for word in (option, value)]
