@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-QUICK_TESTS = tests/golden tests/specs/test_tensor_spec.py tests/jit tests/cli/test_eval.py \
+QUICK_TESTS = tests/test_golden.py tests/specs/test_tensor_spec.py tests/jit tests/cli/test_eval.py \
 	tests/cli/test_stats_command.py tests/logging/formats/sequence_example/test_tfrecord.py \
 	tests/llvm/corpus/test_comparison.py::test_the_command_and_its_page
 

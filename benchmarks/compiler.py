@@ -8,7 +8,6 @@ import argparse
 import compileall
 import json
 import os
-import re
 import subprocess
 import sys
 import tempfile
@@ -19,6 +18,8 @@ import projects
 from timing import SHARED, best_seconds, report
 
 from tfutils import read_log
+from tfutils.llvm.corpus.adapting import Adapter
+from tfutils.llvm.corpus.target import load_target
 from tfutils.llvm.hosting.advisors import ADVISORS
 
 GOOGLETEST = Path("/usr/src/googletest/googletest")
@@ -70,14 +71,16 @@ def scaling():
     report(f"collect, {len(sources)} modules, two cores / one", two, one, "s", 1.8)
 
 
-def comparing():
+def comparing(name):
     """The peer is the first release, which runs the whole compiler for every build, and has no baselines."""
-    root, folder = Path(__file__).resolve().parent.parent, projects.prepare("ninja", "build")
+    root, folder = Path(__file__).resolve().parent.parent, projects.prepare(name, "build")
     Path("release").mkdir()
     archive = subprocess.check_output(["git", "-C", root, "archive", FIRST_RELEASE, "tfutils"])
     subprocess.run(["tar", "-xCrelease"], input=archive, check=True)
-    entries = json.loads(Path(folder, "compile_commands.json").read_text())
-    entries = [entry for entry in entries if re.search(r"/(lib)?ninja(-re2c)?\.dir/", entry["command"])]
+    target = load_target(folder, Adapter(None, (), ()), None, projects.PROJECTS[name].program)
+    entries = [
+        {"directory": item.command.directory, "arguments": item.command.words} for item in target.modules
+    ]
     Path("compile_commands.json").write_text(json.dumps(entries))
     models = [f"--model={path}" for path in (INLINER, SHARED / "policies/inliner", root / "testdata/policy")]
 
@@ -92,7 +95,7 @@ def comparing():
         compileall.compile_dir(Path(source, "tfutils"), quiet=1)
         seconds(source, root / "testdata/example.c", "--compiler=clang-22", "--flags=-Oz")
     first, peer = seconds(root, ".", "--no-baselines"), seconds("release", ".")
-    report("compare, ninja, three policies / first release", first, peer, "s", 2)
+    report(f"compare, {name}, three policies / first release", first, peer, "s", 2)
     report("  a second run", seconds(root, ".", "--no-baselines"), peer, "s", 3)
 
 
@@ -117,7 +120,7 @@ MEASUREMENTS = {
         against_replay, 1, SHARED / "policies" / "eviction", ADVISORS["eviction"], [*FLAGS, "-O2"], None, 1
     ),
     "collect": scaling,
-    "compare": comparing,
+    **{f"compare-{name}": partial(comparing, name) for name in ("ninja", "yaml-cpp", "leveldb")},
     "launcher": launcher,
 }
 

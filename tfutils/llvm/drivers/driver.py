@@ -3,7 +3,7 @@
 import os
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
@@ -35,8 +35,14 @@ class Driver(Command, ABC):
     with_value: frozenset[str] = frozenset()  # options whose value is the next word
     may_be_pinned = True  # to one core, while it asks
 
-    def __init__(self, program: Sequence[str], arguments: Iterable[Word], directory: Word | None) -> None:
-        super().__init__([*program, *arguments], directory)
+    def __init__(
+        self,
+        program: Sequence[str],
+        arguments: Iterable[Word],
+        directory: Word | None,
+        environment: Mapping[str, str] | None = None,
+    ) -> None:
+        super().__init__([*program, *arguments], directory, environment)
         self.program = tuple(program)
 
     @cached_property
@@ -136,10 +142,11 @@ class Driver(Command, ABC):
         """The flags go last, where they win, but before a `--` that ends the options."""
         words = self.words[len(self.program) :]
         end = sum(map(len, takewhile(("--",).__ne__, self._grouped(iter(words)))))
-        return type(self)(self.program, [*words[:end], *flags, *words[end:]], self.directory)
+        return self.replacing([words[:end], tuple(flags), words[end:]])
 
     def replacing(self: Self, arguments: Iterable[Argument]) -> Self:
-        return type(self)(self.program, (word for argument in arguments for word in argument), self.directory)
+        words = (word for argument in arguments for word in argument)
+        return type(self)(self.program, words, self.directory, self.environment)
 
     def _expanded(self, words: Sequence[str]) -> Iterator[str]:
         return reading_response_files(words, self.path)

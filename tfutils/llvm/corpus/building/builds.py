@@ -108,6 +108,11 @@ def plan_module(module: Module, settings: Settings) -> Plan | Failure:
         )
 
 
+def parse_module(plan: Plan, settings: Settings) -> None:
+    with Supervisor() as scratch, contextlib.suppress(CompilerError):  # its build will report that
+        plan.command(scratch, settings.options.timeout)
+
+
 def bitcode_level(module: Module) -> str | None:
     with Supervisor() as scratch, contextlib.suppress(CompilerError):
         return level_of_bitcode(module, scratch)

@@ -191,6 +191,9 @@ class Runner:
         for plan in sorted(plans, key=lambda plan: _source_size(plan.module)):
             if plan.stage and plan.flag_names not in self._sound_splits:
                 untried[plan.flag_names].append(plan)
+        # Meanwhile, idle workers parse the largest modules.
+        largest = [plan for group in untried.values() for plan in group[1:][-1:]][: (self._jobs or 1) - 1]
+        parsing = [self._executor.submit(builds.parse_module, plan, self.settings) for plan in largest]
         while untried:
             # A small module is quick, but the smallest may be empty.
             samples = {names: group.pop(len(group) // 4) for names, group in untried.items()}
@@ -199,6 +202,7 @@ class Runner:
                 if is_sound is not None or not untried[names] or names in self._sound_splits:
                     del untried[names]
                 self._sound_splits[names] = is_sound is True
+        wait(parsing)
 
     def _filed(self, outcome: Outcome | Failure) -> Outcome | Failure:
         if not (isinstance(outcome, Outcome) and isinstance(outcome.object, bytes)):
