@@ -7,6 +7,7 @@ from log_samples import ADVICE, assert_same, counting, in_any_layout, ten_types
 
 from tfutils import Episode, TensorSpec
 from tfutils.errors import DataError
+from tfutils.logging.episode import unchecked_episode
 
 
 def test_columns_and_records_are_two_views_of_one_thing():
@@ -83,3 +84,11 @@ def test_large_integers_in_lists_are_never_rounded():
 def test_records_of_any_layout_come_out_packed(records):
     episode, packed = Episode.from_records(records), ten_types().to_records()
     assert (episode.record_dtype, episode.to_records().tobytes()) == (packed.dtype, packed.tobytes())
+
+
+def test_an_unchecked_episode_has_all_that_the_constructor_sets():
+    records, rewards = np.zeros(1, [("x", "i8", (1,))]), np.ones(1)
+    checked = Episode(records, rewards, "main", reward_name="score")
+    unchecked = unchecked_episode(records, rewards, "main", "score")
+    for name in Episode.__slots__:
+        assert getattr(unchecked, name, "unset") == getattr(checked, name, "unset"), name

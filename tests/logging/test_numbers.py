@@ -70,3 +70,13 @@ def test_printed_doubles_and_the_midpoints_between_them_are_read_as_python_reads
 def test_any_decimal_is_read_as_python_reads_it(words):
     words += ["1e99999999999999999999", "1e-99999999999999999999", "9007199254740993", "1" + "0" * 400]
     assert parsed(words) == list(map(float, words))
+
+
+def test_zeros_on_either_side_of_any_number_of_digits():
+    words = [
+        f"0.{'0' * leading}{'98765432109876543210987'[:count]}{'0' * trailing}"
+        for leading in range(23)
+        for count in range(23)
+        for trailing in (1, 8, 20)
+    ]
+    assert parsed(words) == list(map(float, words))

@@ -186,6 +186,17 @@ class Episode:
         return f"<Episode {self.context!r}: {self._length} events of {len(self.keys())} features{rewards}>"
 
 
+def unchecked_episode(
+    records: NDArray[np.void], rewards: NDArray[Any] | None, context: str, reward_name: str
+) -> Episode:
+    """For a reader whose records are packed and have a reward each. In short episodes, checks add up."""
+    episode = object.__new__(Episode)
+    episode._records, episode._rewards, episode._length = records, rewards, len(records)
+    episode.context, episode.reward_name, episode.ports = context, reward_name, {}
+    episode._columns = episode.advice_spec = episode.foreign = None
+    return episode
+
+
 def _names(columns: Any) -> Iterable[str]:
     if isinstance(columns, np.ndarray) and columns.dtype.names is not None:
         return list(columns.dtype.names)

@@ -32,6 +32,7 @@ ZERO, NINE, PLUS, MINUS, POINT, LETTER_E = b"09+-.e"
 LOWER_CASE = 0x20
 
 _FRACTION = (1 << 52) - 1
+_EACH_BYTE = 0x0101010101010101
 _LOWEST_POWER, _HIGHEST_POWER = -342, 342
 _DECISIVE_DIGITS = 800  # no midpoint between two doubles has more
 
@@ -224,29 +225,42 @@ def _long_decimal_to_double(at: int, end: int, exponent: int) -> int:
 
 
 @helper
+def _append_digits(value: int, at: int, end: int) -> tuple[int, int]:
+    """`value, after` for a run of digits that go on from those of `value`. It wraps around."""
+    while at < end and ZERO <= load8(at) <= NINE:
+        value = value * 10 + load8(at) - ZERO
+        at += 1
+    return value, at
+
+
+@helper
+def _append_eight_digits(value: int, at: int, end: int) -> tuple[int, int]:
+    """The same, for the next eight bytes at once if they are all digits."""
+    word = load64(at) ^ ZERO * _EACH_BYTE if end - at >= 8 else -1
+    if (word | (word + 6 * _EACH_BYTE)) & ~(0x0F * _EACH_BYTE):
+        return value, at
+    pairs = (word * 10 + (word >> 8)) & 0x00FF00FF00FF00FF
+    fours = (pairs * 100 + (pairs >> 16)) & 0x0000FFFF0000FFFF
+    return value * 10**8 + ((fours * 10**4 + (fours >> 32)) & 0xFFFFFFFF), at + 8
+
+
+@helper
 def parse_double(at: int, end: int) -> tuple[int, int]:
     """`bits, after` for an unsigned decimal such as `1`, `.5` or `2.e-3`; `0, at` if there is none."""
-    start, point = at, 0
-    digits = count = exponent = is_cut = 0
-    while at < end:
-        byte = load8(at)
-        if ZERO <= byte <= NINE:
-            if count < 19:
-                digits = digits * 10 + byte - ZERO
-                count += digits != 0
-                exponent -= point
-            else:
-                is_cut |= byte - ZERO
-                exponent += 1 - point
-        elif byte == POINT and not point:
-            point = 1
-        else:
-            break
+    digits, stop = _append_digits(0, at, end)
+    count, decimals = stop - at, 0
+    if stop < end and load8(stop) == POINT:
+        fraction = stop + 1
+        digits, stop = _append_eight_digits(digits, fraction, end)
+        digits, stop = _append_digits(digits, stop, end)
+        decimals = stop - fraction
+    count += decimals
+    if not count:
+        return 0, at
+    exponent, after = _parse_exponent(stop, end)
+    while count > 19 and load8(at) <= ZERO:  # leading zeros do not count, nor does a point among them
+        count -= load8(at) == ZERO
         at += 1
-    if at - start == point:
-        return 0, start
-    written_exponent, after = _parse_exponent(at, end)
-    exponent += written_exponent
-    if is_cut:
-        return _long_decimal_to_double(start, at, exponent + 19), after
-    return decimal_to_double(digits, exponent), after
+    if count > 19:
+        return _long_decimal_to_double(at, stop, exponent - decimals + count), after
+    return decimal_to_double(digits, exponent - decimals), after

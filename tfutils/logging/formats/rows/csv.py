@@ -19,7 +19,6 @@ from tfutils.logging.episode import Episode
 from tfutils.logging.formats.interface import MAX_LINE_BYTES, FormatWriter, Source
 from tfutils.logging.formats.rows.names import (
     FixedColumns,
-    Role,
     escaped,
     feature_key,
     marked,
@@ -161,9 +160,14 @@ class _Grammar:
             )
         return cell
 
-    def decode(self, raw: bytes, role: Role) -> str:
-        text = utf8(raw[1:-1].replace(b'""', b'"') if raw.startswith(b'"') else raw.rstrip(b" \t"))
-        return unmarked(text) if role is Role.FEATURE else text
+    def decode(self, raw: bytes, is_label: bool) -> str:
+        if raw and raw[0] == scan.QUOTE:
+            text = utf8(raw[1:-1])
+            if '"' in text:
+                text = text.replace('""', '"')
+        else:
+            text = utf8(raw.rstrip(b" \t"))
+        return text if is_label else unmarked(text)
 
 
 class Writer(FormatWriter):

@@ -17,7 +17,7 @@ from tfutils.errors import DataError
 from tfutils.jit.kernels import address_of
 from tfutils.logging.episode import Episode
 from tfutils.logging.formats.interface import FormatWriter, Source
-from tfutils.logging.formats.rows.names import Role, escaped, feature_key, reward_key
+from tfutils.logging.formats.rows.names import escaped, feature_key, reward_key
 from tfutils.logging.formats.rows.parsing import cell_kernels as scan
 from tfutils.logging.formats.rows.parsing.blocks import line_at, utf8
 from tfutils.logging.formats.rows.parsing.column_types import Cells
@@ -91,13 +91,13 @@ class _Grammar:
     def cell_at(self, start: int) -> str:
         return next(_SCALAR.finditer(self._text, start))[0].decode(errors="replace").strip('"')
 
-    def decode(self, raw: bytes, role: Role) -> str:
-        if raw.isdigit() and role is not Role.FEATURE:
+    def decode(self, raw: bytes, is_label: bool) -> str:
+        if raw.isdigit() and is_label:
             return raw.decode()
         value = utf8(raw[1:-1]) if raw[0] == scan.QUOTE and b"\\" not in raw else _parsed(raw)
         if type(value) is str:
             return value
-        if role is not Role.FEATURE and (value is None or isinstance(value, _Number)):
+        if is_label and (value is None or isinstance(value, _Number)):
             return str(value or "")
         raise DataError(f"expected a string, as in this column's other rows or its spec, not {utf8(raw):.80}")
 

@@ -42,7 +42,7 @@ def marked(name: str, mark: str = _NAME_MARK) -> str:
 
 
 def unmarked(text: str, mark: str = _NAME_MARK) -> str:
-    if text[: len(mark)].lower() != mark:
+    if ":" not in text or text[: len(mark)].lower() != mark:
         return text
     try:
         return unquote_to_bytes(text[len(mark) :]).decode(errors="surrogatepass")

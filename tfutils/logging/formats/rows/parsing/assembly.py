@@ -1,99 +1,104 @@
 """Gathers the rows that a kernel has read into episodes: runs with the same `episode` and `context`."""
 
+import sys
 from collections.abc import Callable, Iterator
-from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tfutils.errors import DataError
-from tfutils.logging.episode import REWARD, Episode
+from tfutils.logging.episode import REWARD, Episode, unchecked_episode
 from tfutils.logging.formats.rows.names import LABELS, Role, unmarked
 from tfutils.logging.formats.rows.parsing.cell_kernels import SPAN_BITS
 from tfutils.logging.formats.rows.parsing.layout import STRING, Layout
 
+Decode = Callable[[bytes, bool], str]  # the text in a cell, given whether it is an episode or a context
 _SPAN_SIZE = (1 << SPAN_BITS) - 1
 
 
 class Assembler:
-    """`decode` gives the text in a cell."""
+    """`byte_count` is the size of all the values that it has taken."""
 
-    def __init__(self, decode: Callable[[bytes, Role], str]) -> None:
+    def __init__(self, decode: Decode) -> None:
+        self.byte_count = 0
         self._decode = decode
-        self._open: _OpenEpisode | None = None
+        # The episode that later rows may add to.
+        self._label: tuple[bytes, str] | None = None
+        self._layout: Layout
+        self._count = 0
+        self._records, self._rewards = bytearray(), bytearray()
+        self._texts: list[NDArray[np.object_]] = []
 
-    def add(self, layout: Layout, count: int, text: bytes) -> Iterator[Episode | tuple[DataError, int]]:
-        """Takes the first rows in the layout's memory. Yields the episodes that end, and faults with their
-        positions in `text`."""
-
-        def cell(span: int, role: Role) -> str:
-            start = span >> SPAN_BITS
-            return "" if span < 0 else self._decode(text[start : start + (span & _SPAN_SIZE)], role)
-
-        spans = layout.spans[:count]
-        spans[:, layout.absent_labels] = -1
+    def add(self, layout: Layout, count: int, text: bytes) -> Iterator[list[Episode] | tuple[DataError, int]]:
+        """Copies the first rows out of the layout's memory. Yields the episodes that end, and faults with
+        their positions in `text`."""
+        decode, spans = self._decode, layout.spans[:count]
+        for column in layout.absent_labels:
+            spans[:, column] = 0
         is_start = np.ones(count + 1, bool)
         is_start[1:-1] = (spans[1:, 0] != spans[:-1, 0]) | (spans[1:, 1] != spans[:-1, 1])
-        texts, faults = _texts(spans[:, len(LABELS) :], cell) if layout.texts else (None, {})
+        records, rewards = layout.records[:count].data, layout.rewards[:count].data
+        texts, faults = _texts(text, spans[:, len(LABELS) :], decode) if layout.texts else (None, {})
+        self.byte_count += records.nbytes + rewards.nbytes
+        if texts is not None:
+            self.byte_count += texts.nbytes + sum(map(sys.getsizeof, texts.flat))
         for row in faults:
             is_start[row : row + 2] = True
-        bounds = np.flatnonzero(is_start)
-        runs = zip(pairwise(bounds.tolist()), spans[bounds[:-1], : len(LABELS)].tolist(), strict=True)
-        for (first, stop), (number, context) in runs:
+        (bounds,) = is_start.nonzero()
+        starts, ended = bounds.tolist(), []
+        labels = iter(_cells(text, spans.take(bounds[:-1], axis=0)[:, : len(LABELS)].ravel()))  # in pairs
+        for first, stop, number, context in zip(starts, starts[1:], labels, labels, strict=False):
             try:
                 if first in faults:
                     raise faults[first]
-                label = cell(number, Role.EPISODE).removesuffix(".0"), unmarked(cell(context, Role.CONTEXT))
-                if not label[0] and number >= 0:
-                    raise DataError("'episode' is empty")
-                if self._open is None or self._open.label != label:
-                    if self._open:
-                        yield self._open.finish()
-                    self._open = _OpenEpisode(label, layout)
-                self._open.add(layout, first, stop, texts)
+                if not number.isdigit() and layout.has_episode:
+                    number = decode(number, True).removesuffix(".0").encode(errors="surrogatepass")
+                    if not number:
+                        raise DataError("'episode' is empty")
+                label = number, unmarked(decode(context, True)) if context else ""
+                if label != self._label:
+                    if self._label:
+                        ended.append(self._close(self._label[1]))
+                    self._label, self._layout = label, layout
+                elif layout is not self._layout and not self._takes(layout):
+                    continue
             except DataError as error:
+                yield ended
+                ended = []
                 # The text that changed lies in the run's first row; the others repeat an earlier one's span.
                 yield error, int(spans[first].max()) >> SPAN_BITS
+                continue
+            self._count += stop - first
+            self._records += records[first:stop]
+            if layout.reward:
+                self._rewards += rewards[first:stop]
+            if texts is not None:
+                self._texts.append(texts[first:stop])
+        yield ended
 
     def finish(self) -> list[Episode]:
-        return [self._open.finish()] if self._open else []
+        return [self._close(self._label[1])] if self._label else []
 
-
-class _OpenEpisode:
-    def __init__(self, label: tuple[str, str], layout: Layout) -> None:
-        self.label = label
-        self._layout = layout
-        self._count = 0
-        self._records = bytearray()
-        self._rewards = bytearray()
-        self._texts: list[NDArray[np.object_]] = []
-
-    def add(self, layout: Layout, start: int, stop: int, texts: NDArray[np.object_] | None) -> None:
-        """Copies rows out of the layout's memory."""
-        if layout is not self._layout and not self._takes(layout):
-            return
-        self._count += stop - start
-        self._records += layout.records[start:stop].data
-        if layout.reward:
-            self._rewards += layout.rewards[start:stop].data
-        if texts is not None:
-            self._texts.append(texts[start:stop])
-
-    def finish(self) -> Episode:
-        layout, context = self._layout, self.label[1]
-        records = np.ndarray(self._count, layout.record_dtype, self._records)
+    def _close(self, context: str) -> Episode:
+        layout, count = self._layout, self._count
+        records = np.ndarray(count, layout.record_dtype, self._records)
+        self._count, self._records = 0, bytearray()
         rewards, name = None, REWARD
         if spec := layout.reward:
-            rewards, name = np.ndarray((self._count, *spec.shape), spec.dtype, self._rewards), spec.name
-        if not layout.texts:
-            return Episode.from_records(records, rewards, context, reward_name=name)
-        ends = np.cumsum([spec.element_count for spec in layout.texts])
+            rewards, name = np.ndarray((count, *spec.shape), spec.dtype, self._rewards), spec.name
+            self._rewards = bytearray()
+        if layout.texts:
+            return Episode(self._with_texts(records), rewards, context, reward_name=name)
+        return unchecked_episode(records, rewards, context, name)
+
+    def _with_texts(self, records: NDArray[np.void]) -> dict[str, NDArray[np.generic]]:
+        ends = np.cumsum([spec.element_count for spec in self._layout.texts])
         parts = iter(np.split(np.concatenate(self._texts), ends, axis=1))
-        columns = {
+        self._texts = []
+        return {
             spec.name: next(parts).reshape(-1, *spec.shape) if spec.dtype == STRING else records[spec.name]
-            for spec in layout.features
+            for spec in self._layout.features
         }
-        return Episode(columns, rewards, context, reward_name=name)
 
     def _takes(self, new: Layout) -> bool:
         """False if only types differ. A guess has then widened, and the file will be read again."""
@@ -109,15 +114,21 @@ def _described(layout: Layout, key: tuple[Role, str]) -> str:
     return f"has shape {list(layout.shapes[key])}" if key in layout.shapes else "is absent"
 
 
+def _cells(text: bytes, spans: NDArray[np.int64]) -> list[bytes]:
+    starts = spans >> SPAN_BITS
+    stops = starts + (spans & _SPAN_SIZE)
+    return [text[start:stop] for start, stop in zip(starts.tolist(), stops.tolist(), strict=True)]
+
+
 def _texts(
-    spans: NDArray[np.int64], cell: Callable[[int, Role], str]
+    text: bytes, spans: NDArray[np.int64], decode: Decode
 ) -> tuple[NDArray[np.object_], dict[int, DataError]]:
     """The strings at these spans, and the faults by row."""
     distinct, indices = np.unique(spans, return_inverse=True)
     strings, errors = [], {}
-    for index, span in enumerate(distinct.tolist()):
+    for index, raw in enumerate(_cells(text, distinct)):
         try:
-            strings.append(cell(span, Role.FEATURE).encode())
+            strings.append(decode(raw, False).encode())
         except (DataError, UnicodeError) as error:
             strings.append(b"")
             errors[index] = DataError(str(error))

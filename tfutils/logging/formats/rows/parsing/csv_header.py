@@ -1,5 +1,6 @@
 """The top of a CSV file: its delimiter, any title above the header, and the tensors that the header names."""
 
+import contextlib
 import csv
 import math
 import re
@@ -32,8 +33,8 @@ class Tensor(NamedTuple):
     columns: list[int]  # of its elements, in row-major order
 
 
-def split_row(text: bytes, start: int, delimiter: str) -> tuple[list[str], int]:
-    """The row that starts here, in Latin-1 and without empty cells at its end; and where it ends."""
+def _rows_from(text: bytes, start: int, delimiter: str) -> Iterator[tuple[list[str], int]]:
+    """Each row, in Latin-1 and without empty cells at its end; and where it ends. It ends by raising."""
     end = start
 
     def lines() -> Iterator[str]:
@@ -44,14 +45,18 @@ def split_row(text: bytes, start: int, delimiter: str) -> tuple[list[str], int]:
         raise UnclosedQuoteError("a quote is never closed")
 
     try:
-        cells = next(csv.reader(lines(), delimiter=delimiter, skipinitialspace=True))
+        for row in csv.reader(lines(), delimiter=delimiter, skipinitialspace=True):
+            check_width(len(row))
+            cells = [cell.strip(" \t") for cell in row]
+            while cells and not cells[-1]:
+                cells.pop()
+            yield cells, end
     except csv.Error as error:
         raise DataError(f"not valid CSV: {error}") from None
-    check_width(len(cells))
-    cells = [cell.strip(" \t") for cell in cells]
-    while cells and not cells[-1]:
-        cells.pop()
-    return cells, end
+
+
+def split_row(text: bytes, start: int, delimiter: str) -> tuple[list[str], int]:
+    return next(_rows_from(text, start, delimiter))
 
 
 def find_header(text: bytes) -> HeaderRow | None:
@@ -92,7 +97,7 @@ def _tensor(key: str, columns: dict[tuple[int, ...], int]) -> Tensor:
 
 
 def _header_with(text: bytes, delimiter: str) -> HeaderRow | None:
-    rows = list(_sample(text, delimiter))
+    rows = _sample(text, delimiter)
     if not rows:
         return None
     width = statistics.median_high(len(cells) for cells, _ in rows[-_SAMPLED_ROWS // 2 :])
@@ -106,16 +111,15 @@ def _header_with(text: bytes, delimiter: str) -> HeaderRow | None:
     return None
 
 
-def _sample(text: bytes, delimiter: str) -> Iterator[tuple[list[str], int]]:
-    start = count = 0
-    while start < len(text) and count < _SAMPLED_ROWS and (count < 8 or start < _SAMPLED_BYTES):
-        try:
-            cells, start = split_row(text, start, delimiter)
-        except DataError:
-            return
-        if cells:
-            count += 1
-            yield cells, start
+def _sample(text: bytes, delimiter: str) -> list[tuple[list[str], int]]:
+    rows = []
+    with contextlib.suppress(DataError):
+        for cells, end in _rows_from(text, 0, delimiter):
+            if cells:
+                rows.append((cells, end))
+            if len(rows) == _SAMPLED_ROWS or (len(rows) >= 8 and end >= _SAMPLED_BYTES):
+                break
+    return rows
 
 
 def _is_data(cell: str) -> bool:

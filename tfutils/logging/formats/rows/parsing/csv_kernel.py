@@ -41,10 +41,10 @@ def _after_csv_text(at: int, end: int, delimiter: int) -> int:
         return at
     at += 1
     while at < end:
-        if starts_with(at, end, '""'):
+        if load8(at) == QUOTE:
             at += 1
-        elif load8(at) == QUOTE:
-            return at + 1
+            if load8(at) != QUOTE:
+                return at
         at += 1
     return OPEN_QUOTE
 

@@ -59,7 +59,9 @@ class Layout:
         self.room = max(1, _SCRATCH_BYTES // (sum(sizes) + _SPAN.itemsize * span_count))
         self.records, self.rewards = (np.empty((self.room, size), np.uint8) for size in sizes)
         self.spans = np.empty((self.room, span_count), _SPAN)
-        self.absent_labels = [role.value for role in set(LABELS) - {field.role for field in fields}]
+        roles = {field.role for field in fields}
+        self.has_episode = Role.EPISODE in roles
+        self.absent_labels = [role.value for role in LABELS if role not in roles]
         self.shapes = {
             (field.role, field.spec.name): field.spec.shape for field in fields if field.role not in LABELS
         }

@@ -5,7 +5,6 @@ column of 0s, the file is read again.
 """
 
 import itertools
-import sys
 from collections.abc import Callable, Iterator
 from typing import BinaryIO
 
@@ -25,10 +24,12 @@ def read_rows(source: Source, new_grammar: Callable[[], Grammar]) -> Iterator[Ep
         if isinstance(item, Damage):
             source.damaged(*item, "line")
         else:
-            yield item
+            yield from item
 
 
-def _with_settled_types(source: Source, new_grammar: Callable[[], Grammar]) -> Iterator[Episode | Damage]:
+def _with_settled_types(
+    source: Source, new_grammar: Callable[[], Grammar]
+) -> Iterator[list[Episode] | Damage]:
     types = ColumnTypes(source.specs)
 
     def reader_of(chunks: Iterator[bytes]) -> RowReader:
@@ -37,10 +38,11 @@ def _with_settled_types(source: Source, new_grammar: Callable[[], Grammar]) -> I
     chunks = _chunks(source.file)
     chunks, again = (chunks, _chunks_at(source.path)) if source.path else itertools.tee(chunks)
     reader = reader_of(chunks)
-    rest, held, held_bytes = reader.read(), [], 0
+    rest, held, count = reader.read(), [], 0
     for item in rest:
         held.append(item)
-        held_bytes += _size(item)
+        count += 1 if isinstance(item, Damage) else len(item)
+        held_bytes = reader.byte_count + count * _ITEM_BYTES
         if not types.can_widen and reader.offset > blocks.BLOCK_BYTES:
             break
         if held_bytes + (0 if source.path else reader.offset) > HELD_BYTES:  # a pipe's text is kept too
@@ -49,18 +51,6 @@ def _with_settled_types(source: Source, new_grammar: Callable[[], Grammar]) -> I
             break
     types.settle()
     return reader_of(again).read() if types.have_widened else itertools.chain(iter(held), rest)
-
-
-def _size(item: Episode | Damage) -> int:
-    if isinstance(item, Damage):
-        return _ITEM_BYTES
-    dtype = item.record_dtype
-    size = _ITEM_BYTES + len(item) * dtype.itemsize + (0 if item.rewards is None else item.rewards.nbytes)
-    if dtype.hasobject:
-        size += sum(
-            sum(map(sys.getsizeof, column.flat)) for column in item.values() if column.dtype.hasobject
-        )
-    return size
 
 
 def _chunks(file: BinaryIO) -> Iterator[bytes]:

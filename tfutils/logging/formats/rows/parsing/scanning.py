@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 
 from tfutils.errors import DataError, SpecError
 from tfutils.logging.episode import Episode
-from tfutils.logging.formats.rows.names import Role
 from tfutils.logging.formats.rows.parsing import cell_kernels as scan
 from tfutils.logging.formats.rows.parsing.assembly import Assembler
 from tfutils.logging.formats.rows.parsing.blocks import Blocks, UnclosedQuoteError, line_at
@@ -54,8 +53,8 @@ class Grammar(Protocol):
     def cell_at(self, start: int) -> str:
         """The cell that starts here, for a message."""
 
-    def decode(self, raw: bytes, role: Role) -> str:
-        """The text in a cell."""
+    def decode(self, raw: bytes, is_label: bool) -> str:
+        """The text in a cell. A label is an episode or a context."""
 
 
 class Damage(NamedTuple):
@@ -83,11 +82,16 @@ class RowReader:
         return self._blocks.offset
 
     @property
+    def byte_count(self) -> int:
+        """The size of the values that have been read."""
+        return self._assembler.byte_count if self._assembler else 0
+
+    @property
     def is_at_end(self) -> bool:
         return self._blocks.is_last
 
-    def read(self) -> Iterator[Episode | Damage]:
-        for item in self._read_blocks():
+    def read(self) -> Iterator[list[Episode] | Damage]:
+        for item in filter(None, self._read_blocks()):
             yield item
             if type(item) is Damage and not self._skips_damage:
                 return
@@ -98,7 +102,7 @@ class RowReader:
         for _ in self.read():
             pass
 
-    def _read_blocks(self) -> Iterator[Episode | Damage]:
+    def _read_blocks(self) -> Iterator[list[Episode] | Damage]:
         used = 0
         try:
             while self._blocks.advance(used):
@@ -106,13 +110,13 @@ class RowReader:
         except DataError as error:  # nothing after this point can be read
             yield self._damage(error, 0)
         if self._assembler:
-            yield from self._assembler.finish()
+            yield self._assembler.finish()
 
     def _damage(self, error: Exception | str, position: int) -> Damage:
         hint = " (the file ends within this line, so it may be cut)" if self._blocks.is_cut else ""
         return Damage(f"{error}{hint}", *self._blocks.place(position))
 
-    def _read_block(self) -> Generator[Episode | Damage, None, int]:
+    def _read_block(self) -> Generator[list[Episode] | Damage, None, int]:
         """Returns how many of the block's bytes were used."""
         text = self._blocks.text
         start = self._grammar.begin(text, self._blocks.is_cut)
