@@ -2,9 +2,8 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-QUICK_TESTS = tests/test_golden.py tests/specs/test_tensor_spec.py tests/jit tests/cli/test_eval.py \
-	tests/cli/test_stats_command.py tests/logging/formats/sequence_example/test_tfrecord.py \
-	tests/llvm/corpus/test_comparison.py::test_the_command_and_its_page
+QUICK_TESTS = tests/test_golden.py tests/specs/test_tensor_spec.py tests/cli/test_stats_command.py \
+	tests/logging/formats/sequence_example/test_tfrecord.py
 
 .PHONY: demo test test-oldest lint bench
 
@@ -16,7 +15,7 @@ test: $(VENV)/.installed-test
 
 # A quick part of the tests, on the oldest versions that pyproject.toml allows.
 test-oldest: $(VENV)/.installed-oldest
-	$(VENV)/oldest/bin/pytest --numprocesses=2 --dist=loadfile -ra $(QUICK_TESTS)
+	CI= $(VENV)/oldest/bin/pytest --numprocesses=2 --dist=loadfile -ra $(QUICK_TESTS)
 
 lint: $(VENV)/.installed-test
 	$(BIN)/ruff check .

@@ -274,8 +274,8 @@ def test_a_measure_sees_the_users_environment(cli, clang, monkeypatch):
 
 def test_dask_survives_a_killed_worker_and_needs_no_shared_model(cli, clang, policy, sources, threads):
     distributed = pytest.importorskip("distributed")
-    # The first measure to run kills the worker that started it.
-    script = 'mkdir "$1/killed" 2>/dev/null && kill -9 $PPID && sleep 60\n'
+    # The first measure to run kills the worker that started it, once that has told its watchdog of it.
+    script = 'mkdir "$1/killed" 2>/dev/null && sleep 1 && kill -9 $PPID && sleep 60\n'
     script += 'llvm-size-22 "$2" | awk "NR==2 {print \\$1}"'
     measure = shlex.join([str(write_script(Path("measure").absolute(), script)), os.getcwd()])
     # A worker that opened the model by its path would not find it: to each process, this is another folder.
