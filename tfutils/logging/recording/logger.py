@@ -20,8 +20,6 @@ from tfutils.errors import (
     suggest_for_missing,
 )
 from tfutils.logging.episode import REWARD, Episode
-from tfutils.logging.formats.sequence_example.codec.encoder import Encoder
-from tfutils.logging.formats.sequence_example.text_printer import TextPrinter
 from tfutils.logging.recording.evaluations import Binding, Evaluator, Tensors
 from tfutils.logging.recording.packing import Field, MappingPacker, raw_layout
 from tfutils.quiet_tensorflow import import_tensorflow
@@ -241,10 +239,15 @@ class Logger:
         return import_tensorflow().train.SequenceExample.FromString(self.to_bytes())
 
     def _text(self) -> bytes | memoryview:
+        # Kernels load llvmlite, which would slow the start of all that imports this package.
+        from tfutils.logging.formats.sequence_example.text_printer import TextPrinter
+
         message = self._encoded(for_text=True)
         return TextPrinter().print(message) if message else b""
 
     def _encoded(self, *, for_text: bool) -> bytes:
+        from tfutils.logging.formats.sequence_example.codec.encoder import Encoder
+
         episode = self.episode()
         return Encoder(for_text=for_text).encode(episode) if len(episode) else b""
 
