@@ -1,0 +1,1 @@
+"""Making policies and understanding them: training, export, scores and explanations."""
