@@ -12,6 +12,8 @@ from weakref import WeakValueDictionary
 from tfutils.errors import ModelError, checked_path
 from tfutils.specs.files import OUTPUT_SPEC_FILE
 
+BUILTIN = Path(__file__).parent / "builtin"
+_BUILTIN_PREFIX = "builtin:"
 GRAPH_FILES = ("saved_model.pb", "saved_model.pbtxt")
 _KERAS_ADVICE = "is a Keras file, not a SavedModel; load it with Keras and call model.export(FOLDER)"
 _TFLITE_ADVICE = (
@@ -66,7 +68,7 @@ def load_files(path: str | os.PathLike[str]) -> ModelFiles:
 
 def model_folder(path: str | os.PathLike[str]) -> Path:
     """The absolute folder of the SavedModel at `path`, or an error that says what is there instead."""
-    given = Path(checked_path(path))
+    given = _resolved(checked_path(path))
     if given.name in GRAPH_FILES and given.is_file():
         return given.absolute().parent
     if _has_graph(given):
@@ -87,6 +89,17 @@ def model_files(folder: Path) -> list[Path]:
     files = [folder / name for name in (*GRAPH_FILES, OUTPUT_SPEC_FILE)]
     files += sorted((folder / "variables").glob("*")) + sorted((folder / "assets").rglob("*"))
     return [file for file in files if file.is_file()]
+
+
+def _resolved(path: str) -> Path:
+    if not path.startswith(_BUILTIN_PREFIX):
+        return Path(path)
+    known = {
+        f"{_BUILTIN_PREFIX}{folder.name}": folder for folder in BUILTIN.glob("[!_.]*/") if folder.is_dir()
+    }
+    if path not in known:
+        raise ModelError(f"{path}: no such built-in model; there are: {', '.join(sorted(known)) or 'none'}")
+    return known[path]
 
 
 def _versions(folder: Path) -> dict[str, tuple[float, int, int]]:
