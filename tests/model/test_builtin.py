@@ -22,5 +22,5 @@ def test_a_built_in_name_is_its_folder(tmp_path):
 
 @pytest.mark.parametrize("name", ["huge", "", "tiny/../small"])
 def test_an_unknown_name_lists_those_there_are(name):
-    with pytest.raises(ModelError, match="there are: builtin:small, builtin:tiny$"):
+    with pytest.raises(ModelError, match=r"there are: builtin:small, builtin:tiny$"):
         folder.load_files(f"builtin:{name}")
