@@ -1,22 +1,22 @@
 """An episode: the events of one context, as columns."""
 
 from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, ValuesView
-from functools import lru_cache, partial
+from functools import partial
 from operator import is_
-from typing import Any
+from typing import Any, NoReturn, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from tfutils.errors import DataError, SpecError, UnknownNameError, suggest
+from tfutils.errors import DataError, UnknownNameError, checked_iterable, suggest
+from tfutils.logging.columns.events import Data, check_same_tensors, chosen_events, joined, taken
+from tfutils.logging.columns.layout import as_column, cached_spec, is_packed, names_of, packed_dtype, specs_of
 from tfutils.logging.foreign import Foreign
-from tfutils.specs import ELEMENT_TYPES, TensorSpec, checked_elements
-from tfutils.specs.inference import copied_array
+from tfutils.specs import TensorSpec
 
 REWARD = "reward"
 
 _KEYWORDS = ("rewards", "context", "reward_name", "ports", "advice_spec", "foreign")
-_COLUMN_TYPES = frozenset(dtype for dtype in ELEMENT_TYPES.values() if dtype.kind != "O")
 
 
 class Episode:
@@ -40,18 +40,18 @@ class Episode:
         advice_spec: TensorSpec | None = None,
         foreign: Foreign | None = None,
     ) -> None:
-        self._rewards = None if rewards is None else _as_column(rewards, reward_name)
+        self._rewards = None if rewards is None else as_column(rewards, reward_name)
         self.context = "" if context is None else context
         self.reward_name = reward_name
-        self.ports = {name: ports[name] for name in _names(ports)} if ports else {}  # readers share theirs
+        self.ports = {name: ports[name] for name in names_of(ports)} if ports else {}  # readers share theirs
         self.advice_spec = advice_spec
         self.foreign = foreign
         self._records: NDArray[np.void] | None = None
         self._columns: dict[str, NDArray[Any]] | None = None
-        if type(columns) is np.ndarray and _is_packed(columns.dtype) and columns.ndim == 1:
+        if type(columns) is np.ndarray and is_packed(columns.dtype) and columns.ndim == 1:
             self._records, self._length = columns, len(columns)
         else:
-            self._columns = {name: _as_column(columns[name], name) for name in _names(columns)}
+            self._columns = {name: as_column(columns[name], name) for name in names_of(columns)}
             first = next(iter(self._columns.values()), self._rewards)
             self._length = 0 if first is None else len(first)
         self.check()
@@ -62,6 +62,49 @@ class Episode:
         if not isinstance(records, np.ndarray) or records.ndim != 1 or records.dtype.names is None:
             raise DataError(f"expected a structured array with one record an event, not {records!r:.80}")
         return cls(records, *rest, **keywords)
+
+    @classmethod
+    def concatenate(cls, episodes: Iterable["Episode"], context: str | None = None) -> "Episode":
+        """A copy of all their events, in order. Columns bind by name. A context that they share stays."""
+        given = list(checked_iterable(episodes, "episodes"))
+        if not given:
+            raise DataError("expected one or more Episodes to join, but there are none")
+        for episode in given:
+            if not isinstance(episode, Episode):
+                raise DataError(f"expected one or more Episodes to join, not {episode!r:.80}")
+            if episode.foreign:
+                raise DataError(f"cannot join {episode.foreign.describe()}; select the other features")
+        numbered = [item for item in enumerate(given) if item[1]._length] or [(0, given[0])]
+        first = numbered[0][1]
+        dtype, reward_spec = first.record_dtype, first.reward_spec
+        for number, episode in numbered:
+            episode.check()
+            if episode.record_dtype != dtype or episode.reward_spec != reward_spec:
+                check_same_tensors(episode._tensors(), first._tensors(), number)
+        parts = [episode for _, episode in numbered]
+        rewards = [part._rewards for part in parts if part._rewards is not None]
+        result = first._with_events(
+            joined([part._data for part in parts]), np.concatenate(rewards) if rewards else None
+        )
+        if context is None and any(part.context != first.context for part in parts):
+            context = ""
+        return result if context is None else result.replace(context=context)
+
+    def _tensors(self) -> dict[str, TensorSpec]:
+        reward = {f"the reward {spec.name!r}": spec} if (spec := self.reward_spec) else {}
+        return {repr(spec.name): spec for spec in self.specs} | reward
+
+    def _with_events(self, data: Data, rewards: NDArray[Any] | None) -> "Episode":
+        """As `replace`, for data that needs no check."""
+        if not isinstance(data, np.ndarray):
+            return self.replace(columns=data, rewards=rewards)
+        episode = unchecked_episode(data, rewards, self.context, self.reward_name)
+        episode.ports, episode.advice_spec, episode.foreign = (
+            self.ports.copy(),
+            self.advice_spec,
+            self.foreign,
+        )
+        return episode
 
     @property
     def rewards(self) -> NDArray[Any] | None:
@@ -80,7 +123,7 @@ class Episode:
         return self._columns
 
     @property
-    def _data(self) -> NDArray[np.void] | dict[str, NDArray[Any]]:
+    def _data(self) -> Data:
         """The records, which writers take whole, for as long as the columns are their fields."""
         records, columns = self._records, self._columns
         if records is not None and (
@@ -95,18 +138,18 @@ class Episode:
         """The dtype of `to_records()`: the columns in order, with no gaps, in the machine's byte order."""
         if isinstance(data := self._data, np.ndarray):
             return data.dtype
-        return _packed(tuple([(name, item.dtype, item.shape[1:]) for name, item in data.items()]))
+        return packed_dtype(tuple([(name, item.dtype, item.shape[1:]) for name, item in data.items()]))
 
     @property
     def specs(self) -> tuple[TensorSpec, ...]:
-        return _specs(self.record_dtype, tuple(self.ports.items()))
+        return specs_of(self.record_dtype, tuple(self.ports.items()))
 
     @property
     def reward_spec(self) -> TensorSpec | None:
         if self._rewards is None:
             return None
         name = self.reward_name
-        return _spec(name, self._rewards.dtype, self._rewards.shape[1:], self.ports.get(name, 0))
+        return cached_spec(name, self._rewards.dtype, self._rewards.shape[1:], self.ports.get(name, 0))
 
     def to_records(self) -> NDArray[np.void]:
         """The columns as one contiguous structured array, which may share memory with them."""
@@ -150,7 +193,7 @@ class Episode:
             raise DataError(f"there are {len(self._rewards)} rewards for {self._length} events")
 
     def keys(self) -> KeysView[str]:
-        return (self._columns or dict.fromkeys(_names(self._data))).keys()
+        return (self._columns or dict.fromkeys(names_of(self._data))).keys()
 
     def values(self) -> ValuesView[NDArray[Any]]:
         return self.columns.values()
@@ -167,9 +210,30 @@ class Episode:
     def __contains__(self, name: object) -> bool:
         return isinstance(name, str) and name in (self._columns or self.record_dtype.fields or ())
 
-    def __getitem__(self, name: str) -> NDArray[Any]:
-        if name in self:
-            return (self._columns or self._data)[name]
+    @overload
+    def __getitem__(self, key: str) -> NDArray[Any]: ...
+
+    @overload
+    def __getitem__(self, key: slice | list[Any] | range | NDArray[Any]) -> "Episode": ...
+
+    def __getitem__(self, key: Any) -> Any:
+        """A name's column; or an episode of the events in a slice, a mask or a list of positions."""
+        if isinstance(key, str):
+            return (self._columns or self._data)[key] if key in self else self._refuse_name(key)
+        if isinstance(key, list) and key and isinstance(key[0], str):
+            return self.select(key)
+        chosen = chosen_events(key, self._length)
+        if self.foreign and self.foreign.feature_lists:
+            lists = self.foreign._replace(context_features={}).describe()
+            raise DataError(f"cannot take some events of {lists}; select the other features")
+        if self._columns is not None:
+            self.check()
+        data, rewards = self._data, None if self._rewards is None else taken(self._rewards, chosen)
+        if isinstance(data, np.ndarray):
+            return self._with_events(taken(data, chosen), rewards)
+        return self._with_events({name: taken(column, chosen) for name, column in data.items()}, rewards)
+
+    def _refuse_name(self, name: str) -> NoReturn:
         if self.foreign and name in self.foreign.names:
             hint = "It does not have one equally long value an event; see episode.foreign"
         elif self.rewards is not None and name == self.reward_name:
@@ -195,57 +259,3 @@ def unchecked_episode(
     episode.context, episode.reward_name, episode.ports = context, reward_name, {}
     episode._columns = episode.advice_spec = episode.foreign = None
     return episode
-
-
-def _names(columns: Any) -> Iterable[str]:
-    if isinstance(columns, np.ndarray) and columns.dtype.names is not None:
-        return list(columns.dtype.names)
-    if not hasattr(columns, "keys"):
-        raise DataError(f"expected a mapping by name, not {columns!r:.80}")
-    return list(columns.keys())
-
-
-def _as_column(values: Any, name: str) -> NDArray[Any]:
-    if type(values) is np.ndarray and values.dtype in _COLUMN_TYPES and values.ndim:
-        return values
-    try:
-        if isinstance(values, list | tuple):  # NumPy alone would round large integers
-            values = copied_array(values)
-        dtype = np.asarray(values).dtype.newbyteorder("=")
-    except DataError as error:
-        raise DataError(f"{name!r}: {error}") from None
-    except (ValueError, TypeError) as error:
-        raise DataError(f"{name!r} is not a regular array: {error}") from None
-    if dtype not in _COLUMN_TYPES and dtype.kind not in "OSUT":
-        raise DataError(f"{name!r} has type {dtype}; allowed: {', '.join(ELEMENT_TYPES)}")
-    column = checked_elements(values, dtype if dtype in _COLUMN_TYPES else np.dtype(object), name)
-    if column.ndim == 0:
-        raise DataError(f"{name!r} needs one value per event, not a single one")
-    return column
-
-
-_spec = lru_cache(maxsize=4096)(TensorSpec)
-
-
-@lru_cache(maxsize=256)
-def _specs(dtype: np.dtype[np.void], ports: tuple[tuple[str, int], ...]) -> tuple[TensorSpec, ...]:
-    port_of = dict(ports)
-    names = dtype.names or ()
-    return tuple(_spec(name, dtype[name].base, dtype[name].shape, port_of.get(name, 0)) for name in names)
-
-
-@lru_cache(maxsize=256)
-def _packed(fields: tuple[tuple[str, np.dtype[Any], tuple[int, ...]], ...]) -> np.dtype[np.void]:
-    for field in fields:
-        try:
-            _spec(*field)
-        except SpecError as error:
-            raise DataError(f"column {field[0]!r}: {error}") from None
-    return np.dtype(list(fields))
-
-
-@lru_cache(maxsize=256)
-def _is_packed(dtype: np.dtype[Any]) -> bool:
-    """Whether writers can take these records as they are. Any other layout is kept as columns."""
-    fields = tuple((name, dtype[name].base, dtype[name].shape) for name in dtype.names or ())
-    return all(base in ELEMENT_TYPES.values() for _, base, _ in fields) and dtype == _packed(fields)

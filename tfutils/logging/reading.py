@@ -3,7 +3,9 @@
 import contextlib
 import errno
 import glob
+import numbers
 import os
+import random
 import re
 import sys
 import warnings
@@ -12,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from tfutils.errors import FileError, LogFormatError, SpecError, checked_iterable, checked_path
+from tfutils.errors import DataError, FileError, LogFormatError, SpecError, checked_iterable, checked_path
 from tfutils.logging.episode import Episode
 from tfutils.logging.formats import FORMATS, REGISTRY, Format, format_named, format_of_path
 from tfutils.logging.formats.interface import HEAD_BYTES, Source
@@ -23,6 +25,7 @@ from tfutils.specs import LoggedFeatureSpec, TensorSpec, load_specs
 
 PathLike = str | os.PathLike[str]
 Specs = Iterable[TensorSpec | LoggedFeatureSpec] | PathLike
+Log = PathLike | Episode | Iterable[PathLike] | Iterable[Episode]
 OnDamage = Callable[[LogFormatError], None]
 
 _TFRECORD_HEADER_BYTES = 12
@@ -56,6 +59,39 @@ def read_log(
         format_named(format)  # a wrong name is an error at once
     named = read_files(log_files(path), specs_by_name(specs), format, on_damage, progress)
     return (episode for _, episode in named)
+
+
+def episodes_of(log: Log, specs: Specs | None = None) -> Iterator[Episode]:
+    """The episodes of whatever `read_log` takes, of one Episode, or of several."""
+    if isinstance(log, Episode):
+        yield log
+        return
+    paths: list[PathLike] = []
+    for item in [log] if isinstance(log, str | os.PathLike) else checked_iterable(log, "paths or episodes"):
+        if isinstance(item, str | os.PathLike):
+            paths.append(item)
+        elif isinstance(item, Episode) and not paths:
+            yield item
+        else:
+            raise DataError(f"expected a log's paths, or else Episodes, not {item!r:.80}")
+    yield from read_log(paths, specs)
+
+
+def split_log(log: Log, test: float = 0.2, *, seed: int = 0) -> tuple[list[Episode], list[Episode]]:
+    """Whole episodes to train on, and the share `test` of them to test on. Each list has at least one."""
+    if not isinstance(test, numbers.Real) or not 0 < test < 1:
+        raise SpecError(f"test is {test!r:.80}; allowed: a share above 0 and below 1")
+    if not isinstance(seed, numbers.Integral):
+        raise SpecError(f"seed is {seed!r:.80}; allowed: an integer")
+    episodes = list(filter(len, episodes_of(log)))
+    if (count := len(episodes)) < 2:
+        raise DataError(f"a split needs two episodes, and the log has {count}; slice one as episode[:1000]")
+    draw = random.Random(int(seed)).random  # the one stream that Python keeps the same in every version
+    held_out = set(sorted(range(count), key=lambda _: draw())[: min(max(round(count * test), 1), count - 1)])
+    return (
+        [episode for index, episode in enumerate(episodes) if index not in held_out],
+        [episodes[index] for index in sorted(held_out)],
+    )
 
 
 def read_files(

@@ -1,0 +1,79 @@
+"""Taking some events of a column or of packed records, and joining them end to end."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tfutils.errors import DataError, UnknownNameError
+from tfutils.logging.columns.layout import names_of
+from tfutils.specs import TensorSpec
+
+Data = NDArray[np.void] | dict[str, NDArray[Any]]
+Chosen = slice | NDArray[np.integer[Any]]
+
+
+def chosen_events(key: Any, count: int) -> Chosen:
+    """A slice, a mask or positions, checked against the number of events."""
+    try:
+        if isinstance(key, slice):
+            key.indices(count)
+            return key
+        array = np.asarray(key)
+    except (TypeError, ValueError) as error:
+        raise DataError(f"cannot choose events by {key!r:.80}: {error}") from None
+    if isinstance(key, tuple) or not array.ndim or (array.size and array.dtype.kind not in "biu"):
+        raise UnknownNameError(
+            f"an episode takes a name, a slice such as [3:4], a mask or a list of positions, not {key!r:.80}"
+        )
+    if array is not key and np.ma.is_masked(key):
+        raise DataError("cannot choose events by an array with masked elements")
+    if array.dtype.kind == "b":
+        if not len(array) == array.size == count:
+            raise DataError(
+                f"a mask of shape {list(array.shape)} has not one value for each of {count} events"
+            )
+        return array.ravel().nonzero()[0]
+    if array.ndim > 1:  # a column of 0 and 1 would silently give the first two events, over and over
+        raise DataError(
+            f"positions are flat, not of shape {list(array.shape)}; for a mask, write column != 0"
+        )
+    for position in (int(array.min()), int(array.max())) if array.size else ():
+        if not -count <= position < count:
+            raise UnknownNameError(f"there is no event {position} among {count}")
+    return array.astype(np.intp, copy=False)
+
+
+def taken(array: NDArray[Any], chosen: Chosen) -> NDArray[Any]:
+    if isinstance(chosen, slice):
+        return array[chosen]
+    if array.flags.c_contiguous:  # else `take` would first copy it all
+        return array.take(chosen, 0)
+    return _opaque(array)[chosen].view(array.dtype)
+
+
+def joined(parts: Sequence[Data]) -> Data:
+    """The parts have the same columns, in any order."""
+    first = parts[0]
+    if isinstance(first, np.ndarray):
+        alike = [part for part in parts if isinstance(part, np.ndarray) and part.dtype == first.dtype]
+        if len(alike) == len(parts):
+            return np.concatenate(list(map(_opaque, alike))).view(first.dtype)
+    return {name: np.concatenate([part[name] for part in parts]) for name in names_of(first)}
+
+
+def check_same_tensors(given: Mapping[str, TensorSpec], first: Mapping[str, TensorSpec], number: int) -> None:
+    for key in {**first, **given}:
+        here, there = (
+            f"{spec.type_name} {list(spec.shape)}" if spec else "absent"
+            for spec in (given.get(key), first.get(key))
+        )
+        if here != there:
+            raise DataError(f"cannot join episode {number}: {key} is {here}, but {there} in the first")
+
+
+def _opaque(array: NDArray[Any]) -> NDArray[Any]:
+    """Records as plain bytes, which NumPy copies whole rather than field by field."""
+    dtype = array.dtype
+    return array if dtype.kind != "V" or dtype.hasobject else array.view(f"V{dtype.itemsize}")
