@@ -7,6 +7,7 @@ from tfutils import quiet_tensorflow  # noqa: F401  It must see forks that come 
 
 if TYPE_CHECKING:
     from tfutils.errors import TFUtilsError
+    from tfutils.learning import export_policy
     from tfutils.logging import Episode, Logger, LogWriter, as_dataset, read_log, write_log
     from tfutils.model import ModelEvaluator
     from tfutils.specs import LoggedFeatureSpec, TensorSpec, load_output_specs, load_specs
@@ -20,6 +21,7 @@ __all__ = [
     "TFUtilsError",
     "TensorSpec",
     "as_dataset",
+    "export_policy",
     "load_output_specs",
     "load_specs",
     "read_log",
@@ -28,6 +30,7 @@ __all__ = [
 
 _PACKAGE_EXPORTS = {
     "errors": ("TFUtilsError",),
+    "learning": ("export_policy",),
     "logging": ("Episode", "Logger", "LogWriter", "as_dataset", "read_log", "write_log"),
     "model": ("ModelEvaluator",),
     "specs": ("LoggedFeatureSpec", "TensorSpec", "load_output_specs", "load_specs"),

@@ -2,6 +2,8 @@
 
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -23,14 +25,20 @@ def import_tensorflow() -> Any:
         return tensorflow
 
     os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
-    # Some lines are written from C++ before that setting is read, so only the descriptor stops them.
+    with without_stderr():  # some lines are written before that setting is read
+        import tensorflow
+    tensorflow.get_logger().setLevel("ERROR")
+    return tensorflow
+
+
+@contextmanager
+def without_stderr() -> Iterator[None]:
+    """Only the descriptor stops what TensorFlow writes from C++."""
     stderr = os.dup(2)
     try:
         with open(os.devnull, "wb") as sink:
             os.dup2(sink.fileno(), 2)
-        import tensorflow
+        yield
     finally:
         os.dup2(stderr, 2)
         os.close(stderr)
-    tensorflow.get_logger().setLevel("ERROR")
-    return tensorflow
