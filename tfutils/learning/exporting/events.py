@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from tfutils.errors import DataError, checked_iterable, suggest_for_missing
 from tfutils.learning.exporting.own_model import MASK
 from tfutils.logging import read_log
-from tfutils.specs import TensorSpec
+from tfutils.specs import TensorSpec, checked_column
 
 Events = dict[str, NDArray[Any]]
 
@@ -42,11 +42,8 @@ def _column(episode: Any, spec: TensorSpec) -> NDArray[Any]:
         raise DataError(f"check_on must be a log's path, episodes or columns by name, not {episode!r:.80}")
     if spec.name not in episode:
         raise DataError(f"check_on lacks {spec.name!r}. {suggest_for_missing(spec.name, episode.keys(), ())}")
-    try:
-        column = np.asarray(episode[spec.name], spec.dtype)
-        return column.reshape(len(column), *spec.shape[1:])
-    except (TypeError, ValueError) as error:
-        raise DataError(f"{spec.name!r} of check_on does not fit {spec}: {error}") from None
+    column = checked_column(episode[spec.name], spec)
+    return column.reshape(len(column), *spec.shape[1:])
 
 
 def _generated(spec: TensorSpec, random: np.random.Generator) -> NDArray[Any]:
