@@ -7,11 +7,11 @@ import sys
 import tempfile
 
 import numpy as np
+import tensorflow as tf
 
 from tfutils import Episode, LogWriter, ModelEvaluator, TensorSpec
 from tfutils.model import validate_model
 from tfutils.pipeline import Cast, Feature, Normalize, StepFeaturizer, batch
-from tfutils.quiet_tensorflow import import_tensorflow
 
 OPCODES = {"add": 1, "load": 2, "store": 3, "call": 4, "br": 5}  # 0 is the padding
 LONGEST = 8
@@ -31,7 +31,6 @@ def rows():
 
 def save_model(folder):
     """Stands in for your trained model. Its labels are "keep" and "outline": cold blocks with calls go."""
-    tf = import_tensorflow()
     scores = np.float32([[0, 0], [0.1, 0], [0.1, 0], [0.1, 0], [0, 1], [1.2, 0]])
 
     @tf.function(

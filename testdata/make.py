@@ -9,11 +9,10 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import tensorflow as tf
 
 from tfutils import LoggedFeatureSpec, TensorSpec
-from tfutils.quiet_tensorflow import import_tensorflow
 
-tf = import_tensorflow()
 HERE = Path(__file__).resolve().parent
 BOUNDARIES = {
     "callee_basic_block_count": [1, 2, 2, 3, 5, 8, 13, 40],
