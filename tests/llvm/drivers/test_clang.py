@@ -107,3 +107,12 @@ def test_logs_of_different_outputs_have_different_short_names():
     names = {log_in_folder("logs", command(f"clang -c a.c -o {output}"), "log") for output in outputs}
     assert len(names) == 4
     assert all(os.path.dirname(name) == "logs" and len(name) < 200 for name in names)
+
+
+def test_the_linker_is_looked_up_once(clang, tool, tmp_path):
+    tool("ld.lld-22")
+    wrapper = write_script(tmp_path / "clang", f'echo "$*" >> calls; exec {clang} "$@"')
+    link = driver_for([wrapper, "-flto=thin", "-fuse-ld=lld", "a.c"])
+    link.asking([], str(tmp_path))
+    assert link.llvm_version() == 22
+    assert Path("calls").read_text().count("-###") == 1

@@ -135,7 +135,7 @@ class Clang(Driver):
     def asking(self, llvm_flags: Sequence[str], scratch: str) -> Command:
         flags = _each_after("-mllvm", llvm_flags) if self.sources else []
         if self.lto_kinds:
-            self._linker()
+            self._check_linker()
             flags += _each_after("-Xlinker", lld.asking_flags(self.lto_kinds, llvm_flags))
         return self.adding(flags)
 
@@ -154,7 +154,8 @@ class Clang(Driver):
         return bool(self.lto_kinds)
 
     def llvm_version(self) -> int:
-        return self._linker().llvm_version()
+        self._check_linker()
+        return lld.Lld(self._last_program or self.program, [], self.directory).llvm_version()
 
     def jobs(self) -> list[list[str]]:
         """The commands that the driver would run."""
@@ -214,13 +215,17 @@ class Clang(Driver):
         split = (word.split(",")[1:] if word.startswith("-Wl,") else [word] for word in words)
         return lld.Lld(["ld"], (word for some in split for word in some), self.directory)
 
-    def _linker(self) -> lld.Lld:
-        jobs = self.jobs()
-        if jobs and not re.search("lld|wasm-ld", os.path.basename(os.path.realpath(jobs[-1][0]))):
-            raise CompilerError(
-                f"an LTO link can be hosted only in lld, not in {jobs[-1][0]}; add -fuse-ld=lld"
-            )
-        return lld.Lld(jobs[-1][:1] if jobs else self.program, [], self.directory)
+    @cached_property
+    def _last_program(self) -> list[str]:
+        """The linker, if the command links. Empty if the driver has no plan."""
+        return [[], *self.jobs()][-1][:1]
+
+    def _check_linker(self) -> None:
+        for linker in self._last_program:
+            if not re.search("lld|wasm-ld", os.path.basename(os.path.realpath(linker))):
+                raise CompilerError(
+                    f"an LTO link can be hosted only in lld, not in {linker}; add -fuse-ld=lld"
+                )
 
     def _flat(self) -> Iterator[str]:
         return (word for argument in self.arguments for word in argument)
