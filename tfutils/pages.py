@@ -3,7 +3,7 @@
 import io
 import os
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -116,6 +116,22 @@ def plot(
         figure.savefig(text, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
     document = text.getvalue()
     return Plot(caption, document[document.index("<svg") :])
+
+
+def bar_plot(caption: str, sizes: Mapping[str, float]) -> Plot:
+    """A labelled bar for each name, from the top down. Negative ones have another colour."""
+
+    def draw(axes: "Axes") -> None:
+        colours = ["#c2410c" if size < 0 else "#1d6fb8" for size in sizes.values()]
+        bars = axes.barh(range(len(sizes)), list(sizes.values()), color=colours)
+        axes.bar_label(
+            bars, fmt=lambda size: f"{size:,.0f}" if abs(size) >= 100 else f"{size:.3g}", padding=3
+        )
+        axes.set_yticks(range(len(sizes)), [name[:40] for name in sizes])
+        axes.invert_yaxis()
+        axes.margins(x=0.15)
+
+    return plot(caption, draw, (7, 0.5 + 0.25 * len(sizes)))
 
 
 def write_page(path: str | os.PathLike[str], title: str, blocks: Iterable[Block]) -> None:

@@ -28,8 +28,10 @@ COMMANDS = {
     "run": "run a compiler with a model making its decisions",
     "collect": "compile a corpus and write training data",
     "compare": "compare policies with the plain build of a corpus",
+    "train": "train an inlining policy that makes a program smaller",
+    "explain": "say why a policy decides as it does",
 }
-_HOSTS = {"run", "collect", "compare"}  # they start other programs, which get our environment
+_HOSTS = {"run", "collect", "compare", "train"}  # they start other programs, which get our environment
 
 
 class _PrintVersion(argparse.Action):
