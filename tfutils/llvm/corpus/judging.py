@@ -58,7 +58,7 @@ class Judge:
 
     def __init__(self, runner: Runner, target: Target, measure: Measure | None) -> None:
         self.runner, self.target = runner, target
-        self._link_settings = replace(runner.settings, measure=measure)
+        self._measure = measure
         self.measure_name = (
             MEASURE if measure is not None else LINKED_SIZE if target.steps else ESTIMATED_SIZE
         )
@@ -95,10 +95,8 @@ class Judge:
                     sum(total(item.measurement or 0) for item in build.modules.values()), None
                 )
             return
-        calls = [
-            (self.target, self.objects(build), variant, self._link_settings)
-            for variant, build in builds.items()
-        ]
+        settings = replace(self.runner.settings, measure=self._measure)
+        calls = [(self.target, self.objects(build), variant, settings) for variant, build in builds.items()]
         for build, outcome in zip(builds.values(), self.runner.here(link_program, calls), strict=True):
             if isinstance(outcome, Outcome):
                 build.whole = outcome
@@ -121,7 +119,7 @@ class Judge:
                 found[level] = plain
                 continue
             target = replace(self.target, modules=modules).adding([level])
-            found[level] = Judge(self.runner, target, self._link_settings.measure).build([PLAIN], False)[
+            found[level] = Judge(self.runner, target, self._measure).build([PLAIN], False)[
                 PLAIN
             ]
         best = min(THRESHOLDS, key=lambda variant: builds[variant].value)

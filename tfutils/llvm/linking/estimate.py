@@ -14,14 +14,12 @@ from pathlib import Path
 from typing import TypeVar
 
 from tfutils.llvm.linking.formats.binary import CODE, OTHER, Binary, Binding, Layout, Section, Symbol
+from tfutils.llvm.linking.formats.elf import CALL_STUB, DYNAMIC_RELOCATION, DYNAMIC_SYMBOL, FRAME_INDEX_ENTRY, frame_records
 from tfutils.llvm.linking.formats.reading import read_binary
 from tfutils.llvm.linking.sizes import Size, function_bodies, summed
 from tfutils.llvm.linking.tools import Run
 
 _MAINS = {"main", "_main", "wmain", "WinMain", "wWinMain", "__main_argc_argv", "__main_void"}
-_FRAME_INDEX_ENTRY = 8  # in .eh_frame_hdr, which the linker makes
-# What dynamic linking adds to a 64-bit ELF file. A symbol has entries in four tables, beside its name.
-_DYNAMIC_SYMBOL, _DYNAMIC_RELOCATION, _CALL_STUB = 36, 24, 16
 
 _Node = TypeVar("_Node")
 
@@ -92,14 +90,14 @@ class _Link:
                 if self._piece(section, offset) in self._live:
                     symbol = self._resolved(reference)
                     if section.part is None:  # a pointer in writable data
-                        yield OTHER, _DYNAMIC_RELOCATION
+                        yield OTHER, DYNAMIC_RELOCATION
                     if symbol.section is None or symbol in self._exports:
                         names.add(symbol.name)
                         if section.part == CODE:
                             used_by_code.add((symbol.name, reference.through_got))
-        yield OTHER, sum(_DYNAMIC_SYMBOL + len(name) for name in names)
-        yield OTHER, _DYNAMIC_RELOCATION * len(used_by_code)
-        yield CODE, _CALL_STUB * sum(not through_got for _, through_got in used_by_code)
+        yield OTHER, sum(DYNAMIC_SYMBOL + len(name) for name in names)
+        yield OTHER, DYNAMIC_RELOCATION * len(used_by_code)
+        yield CODE, CALL_STUB * sum(not through_got for _, through_got in used_by_code)
 
     def _piece(self, section: Section | None, offset: int) -> _Piece | None:
         if section is None or not self._pieces[section]:
@@ -209,23 +207,16 @@ def _literals(section: Section, data: bytes) -> Iterator[_Piece]:
 
 
 def _frames(section: Section, data: bytes) -> Iterator[_Piece]:
-    # The first record is short, so its length shows the byte order.
-    is_little_endian = data[:1] != b"\0"
     records: dict[int, _Piece] = {}
-    start = 0
-    while start + 8 <= len(data):
-        length, back = (
-            int.from_bytes(data[at : at + 4], "little" if is_little_endian else "big")
-            for at in (start, start + 4)
-        )
-        record = records[start] = _Piece(section, start, 4 + length)
-        if common := records.get(start + 4 - back):
-            record.size += _FRAME_INDEX_ENTRY
+    for start, size, common_start in frame_records(data):
+        record = _Piece(section, start, size)
+        if common := records.get(common_start):
+            record.size += FRAME_INDEX_ENTRY
             record.needs.append(common)
         else:
             record.merge_key = data[start : start + record.size]
+        records[start] = record
         yield record
-        start += 4 + length
 
 
 def _index(section: Section, data: bytes) -> Iterator[_Piece]:

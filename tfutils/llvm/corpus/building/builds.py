@@ -20,6 +20,7 @@ from tfutils.llvm.drivers.quoting import program_words
 from tfutils.llvm.hosting.advisors import Advisor
 from tfutils.llvm.hosting.host import Hosted, HostOptions, host
 from tfutils.llvm.hosting.policies import as_decider
+from tfutils.llvm.linking.costs import Cost
 from tfutils.llvm.linking.sizes import Size, size_of
 from tfutils.llvm.process.supervisor import Supervisor
 from tfutils.logging import Episode
@@ -64,6 +65,7 @@ class Settings:
     options: HostOptions
     measure: Measure | None = None  # of each object, in place of its size
     keeps_objects: bool = False
+    itemises: bool = False  # whether a link also finds what each function costs
 
     def __post_init__(self) -> None:
         if self.measure is not None and not callable(self.measure):
@@ -77,6 +79,7 @@ class Outcome:
     decisions: int = 0
     episodes: list[Episode] = field(default_factory=list)
     object: bytes | Path | None = None  # the runner moves the bytes into a file
+    costs: list[Cost] | None = None
 
 
 @dataclass(frozen=True)
@@ -171,7 +174,8 @@ def _build(plan: Plan, variant: Variant, settings: Settings, models: Models, scr
     path, hosted, timeout = object_in(scratch), Hosted(0, []), settings.options.timeout
     path.unlink(missing_ok=True)
     if variant.advisor is not None and plan.module.command.generates_code():
-        hosted = variant.run(plan.command(scratch, timeout), plan.module.name, settings.options, models)
+        command = plan.command(scratch, timeout).with_llvm_flags(variant.llvm_flags)
+        hosted = variant.run(command, plan.module.name, settings.options, models)
     else:
         key = cache.cache_key(
             [plan.key, "object", str(not plan.stage), str(plan.locates_calls), *variant.llvm_flags]

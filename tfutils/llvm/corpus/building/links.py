@@ -10,6 +10,7 @@ from tfutils.llvm.corpus.building.builds import Failure, Models, Outcome, Settin
 from tfutils.llvm.corpus.target import Target
 from tfutils.llvm.drivers import driver_for, split_program
 from tfutils.llvm.drivers.lto import lto_kinds
+from tfutils.llvm.linking.costs import function_costs
 from tfutils.llvm.linking.estimate import estimate
 from tfutils.llvm.linking.steps import OBJECTS, OUTPUT, BuildStep, relocated
 from tfutils.llvm.linking.tools import llvm_tool
@@ -53,6 +54,8 @@ def _link(
     if not Path(last.output).is_file():
         raise CompilerError(f"the link succeeded, but did not write {OUTPUT}")
     outcome = measured(Path(last.output), target.compiler, settings, scratch)
+    if settings.itemises and settings.measure is None:
+        outcome = replace(outcome, costs=function_costs(Path(last.output), target.compiler, scratch.run_words))
     return replace(outcome, decisions=hosted.decisions, episodes=hosted.episodes) if hosted else outcome
 
 

@@ -25,6 +25,9 @@ from tfutils.llvm.linking.formats.binary import (
 )
 
 MAGIC = b"\x7fELF"
+FRAME_INDEX_ENTRY = 8  # in .eh_frame_hdr, which the linker makes
+# What dynamic linking adds to a 64-bit file. A symbol has entries in four tables, beside its name.
+DYNAMIC_SYMBOL, DYNAMIC_RELOCATION, CALL_STUB = 36, 24, 16
 
 _WRITE, _ALLOC, _EXECUTE, _MERGE, _STRINGS, _RETAIN = 0x1, 0x2, 0x4, 0x10, 0x20, 0x200000
 _PROGBITS, _SYMTAB, _RELA, _REL, _GROUP, _SYMTAB_SHNDX, _CREL = 1, 2, 4, 9, 17, 18, 0x40000014
@@ -95,6 +98,20 @@ def read(content: bytes, references: bool) -> Binary:
                 sections[member].group = symbols[header.info].name
     target = f"elf{64 if file.is_64_bit else 32}{file.order}{file.machine}"
     return Binary(target, content, list(sections.values()), symbols)
+
+
+def frame_records(data: bytes) -> Iterator[tuple[int, int, int]]:
+    """Of `.eh_frame`: each record's start and size, and where the common record that it uses would start."""
+    start = 0
+    while start + 8 <= len(data):
+        length, back = struct.unpack_from(f"{frame_order(data)}II", data, start)
+        yield start, 4 + length, start + 4 - back
+        start += 4 + length
+
+
+def frame_order(data: bytes) -> str:
+    """The first record is short, so its length shows the byte order."""
+    return ">" if data[:1] == b"\0" else "<"
 
 
 def _symbols(file: _File, table: _SectionHeader, sections: dict[int, Section]) -> Iterator[Symbol]:
