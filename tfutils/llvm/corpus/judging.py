@@ -119,9 +119,7 @@ class Judge:
                 found[level] = plain
                 continue
             target = replace(self.target, modules=modules).adding([level])
-            found[level] = Judge(self.runner, target, self._measure).build([PLAIN], False)[
-                PLAIN
-            ]
+            found[level] = Judge(self.runner, target, self._measure).build([PLAIN], False)[PLAIN]
         best = min(THRESHOLDS, key=lambda variant: builds[variant].value)
         found[str(best.name)] = builds[best]
         return [

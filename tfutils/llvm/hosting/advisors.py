@@ -11,6 +11,7 @@ from tfutils.errors import DataError, LogFormatError, SpecError, suggest
 
 DEFAULT_FEATURE = "inlining_default"
 DEFAULT_FLAG = "-inliner-interactive-include-default"
+GROWTH_LIMIT, GROWTH_FLAG = "size_increase_threshold", "-ml-advisor-size-increase-threshold"
 
 # From a number of the reply's type and the observation that it answers. Raises DataError if it is illegal.
 Encode = Callable[[Any, bytes], bytes]

@@ -9,7 +9,7 @@ import os
 from typing import IO, Any
 
 from tfutils.llvm.drivers import Driver
-from tfutils.llvm.hosting.advisors import DEFAULT_FLAG, Advisor
+from tfutils.llvm.hosting.advisors import DEFAULT_FLAG, GROWTH_FLAG, Advisor
 from tfutils.llvm.hosting.protocol import Conversation
 from tfutils.llvm.process.supervisor import Supervisor
 
@@ -23,6 +23,7 @@ class Compilation(Conversation):
         advisor: Advisor,
         *,
         include_default: bool = False,
+        growth_limit: float | None = None,
         timeout: float | None = None,
         max_decisions: int | None = None,
         capture: bool = True,
@@ -39,8 +40,9 @@ class Compilation(Conversation):
             questions = stack.enter_context(open(f"{base}.out", "rb", buffering=1 << 16))
             super().__init__(advisor, questions, replies.write, self._supervisor.finish, max_decisions)
             flags = [advisor.enabling_flag, f"{advisor.channel_flag}={base}"]
+            flags += [DEFAULT_FLAG] * include_default + [f"{GROWTH_FLAG}={growth_limit}"] * bool(growth_limit)
             self.pid = self._supervisor.start(
-                command.asking([*flags, DEFAULT_FLAG] if include_default else flags, self._supervisor.folder),
+                command.asking(flags, self._supervisor.folder),
                 timeout=timeout,
                 capture=capture,
                 stdin=stdin,

@@ -14,7 +14,7 @@ import numpy as np
 
 from tfutils.errors import CompilerError, DataError, EvaluationError, SpecError
 from tfutils.llvm.drivers import Driver, driver_for
-from tfutils.llvm.hosting.advisors import DEFAULT_FEATURE, Advisor
+from tfutils.llvm.hosting.advisors import DEFAULT_FEATURE, GROWTH_LIMIT, Advisor
 from tfutils.llvm.hosting.call_sites import gathering_remarks, with_call_sites
 from tfutils.llvm.hosting.channel import Compilation
 from tfutils.llvm.hosting.policies import Decider, Heuristic, Policy, as_decider, loaded
@@ -131,6 +131,7 @@ def _serve(
                 command,
                 advisor,
                 include_default=options.include_default,
+                growth_limit=decider.growth_limit,
                 timeout=options.timeout,
                 max_decisions=options.max_decisions,
                 capture=options.capture,
@@ -175,9 +176,10 @@ def converse(
                 break
         if record:
             assert header is not None
-            yield _episode(
-                header, context or module_name(module), observations, decisions, decider.take_outputs()
-            )
+            outputs = decider.take_outputs()
+            if decider.growth_limit:  # a replay needs it
+                outputs[GROWTH_LIMIT] = np.full((len(decisions), 1), decider.growth_limit, np.float32)
+            yield _episode(header, context or module_name(module), observations, decisions, outputs)
 
 
 def _episode(

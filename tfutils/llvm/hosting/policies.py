@@ -1,5 +1,6 @@
 """Whatever can answer a compiler, behind one interface: a model, a function, or the heuristic."""
 
+import contextlib
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias, Union
@@ -8,9 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfutils.errors import CompilerError, DataError, SpecError, UnknownNameError, suggest, suggest_for_missing
-from tfutils.llvm.hosting.advisors import DEFAULT_FEATURE, Advisor, choose_advisor
+from tfutils.llvm.hosting.advisors import DEFAULT_FEATURE, GROWTH_LIMIT, Advisor, choose_advisor
 from tfutils.logging.formats.training_log.header import Header
 from tfutils.notices import say_once
+from tfutils.specs.files import OUTPUT_SPEC_FILE
+from tfutils.specs.tensor_spec import parse_json
 
 if TYPE_CHECKING:
     from tfutils.model import ModelEvaluator
@@ -51,6 +54,8 @@ class Decider:
     decision: str | None = None  # its name, if the policy knows it
     needs_default = False
     may_read_default = False
+    growth_limit: float | None = None  # in place of LLVM's own, which ends inlining once a module has doubled
+    is_only_for_cxx = False
 
     def advisor(self, requested: str | None) -> Advisor:
         return choose_advisor(self.decision, requested)
@@ -123,6 +128,14 @@ class _Model(Decider):
         self.decision = model.output_specs[0].name
         self.needs_default = DEFAULT_FEATURE in model.needed_inputs
         self._logged: dict[str, int] = {}
+        entry = _decision_entry(model)
+        self.growth_limit, self.is_only_for_cxx = entry.get(GROWTH_LIMIT), entry.get("language") == "c++"
+        if not (
+            self.growth_limit is None or (type(self.growth_limit) in (int, float) and self.growth_limit >= 1)
+        ):
+            raise SpecError(
+                f"{OUTPUT_SPEC_FILE}: {GROWTH_LIMIT} is {self.growth_limit!r:.80}; allowed: 1 or more"
+            )
 
     def bind(self, header: Header, recording: bool) -> Decide:
         first = self._model.output_specs[0]
@@ -157,6 +170,13 @@ class _Model(Decider):
         columns = {name: [result[index] for result in self._results] for name, index in self._logged.items()}
         self._results.clear()
         return columns
+
+
+def _decision_entry(model: "ModelEvaluator") -> dict[str, Any]:
+    """LLVM ignores the keys that it does not know, so a policy can say there how it is to be run."""
+    with contextlib.suppress(SpecError, LookupError, TypeError, ValueError):  # the caller gave other specs
+        return dict(parse_json(model.files[OUTPUT_SPEC_FILE])[0])
+    return {}
 
 
 class _Function(Decider):

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfutils.errors import DataError
-from tfutils.llvm.hosting.advisors import ADVISORS
+from tfutils.llvm.hosting.advisors import ADVISORS, GROWTH_LIMIT
 from tfutils.llvm.hosting.policies import Decide, Decider
 from tfutils.logging import Episode, read_log
 from tfutils.logging.formats.training_log.header import Header
@@ -32,6 +32,8 @@ class Replay(Decider):
             self.decision = next((name for name in names if name in self._episode), None)
             if self.decision is None:
                 raise DataError(f"the log to replay has no decisions: none of the columns {', '.join(names)}")
+            if GROWTH_LIMIT in self._episode:
+                self.growth_limit = float(self._episode[GROWTH_LIMIT].flat[0])
 
     def bind(self, header: Header, recording: bool) -> Decide:
         self._header = header

@@ -14,7 +14,13 @@ from pathlib import Path
 from typing import TypeVar
 
 from tfutils.llvm.linking.formats.binary import CODE, OTHER, Binary, Binding, Layout, Section, Symbol
-from tfutils.llvm.linking.formats.elf import CALL_STUB, DYNAMIC_RELOCATION, DYNAMIC_SYMBOL, FRAME_INDEX_ENTRY, frame_records
+from tfutils.llvm.linking.formats.elf import (
+    CALL_STUB,
+    DYNAMIC_RELOCATION,
+    DYNAMIC_SYMBOL,
+    FRAME_INDEX_ENTRY,
+    frame_records,
+)
 from tfutils.llvm.linking.formats.reading import read_binary
 from tfutils.llvm.linking.sizes import Size, function_bodies, summed
 from tfutils.llvm.linking.tools import Run

@@ -55,7 +55,9 @@ def _link(
         raise CompilerError(f"the link succeeded, but did not write {OUTPUT}")
     outcome = measured(Path(last.output), target.compiler, settings, scratch)
     if settings.itemises and settings.measure is None:
-        outcome = replace(outcome, costs=function_costs(Path(last.output), target.compiler, scratch.run_words))
+        outcome = replace(
+            outcome, costs=function_costs(Path(last.output), target.compiler, scratch.run_words)
+        )
     return replace(outcome, decisions=hosted.decisions, episodes=hosted.episodes) if hosted else outcome
 
 
