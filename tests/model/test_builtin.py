@@ -17,7 +17,7 @@ def builtin(tmp_path, monkeypatch):
 
 
 def test_a_built_in_name_is_its_folder(tmp_path):
-    assert folder.model_folder("builtin:tiny") == tmp_path / "tiny"
+    assert folder.find_model("builtin:tiny") == tmp_path / "tiny"
 
 
 @pytest.mark.parametrize("name", ["huge", "", "tiny/../small"])

@@ -1,4 +1,4 @@
-"""`tfutils inspect MODEL`: what a SavedModel takes and gives, and which engine would run it."""
+"""`tfutils inspect MODEL`: what a model takes and gives, and which engine would run it."""
 
 import argparse
 import json
@@ -18,7 +18,7 @@ _SPEC_FILES = {"input_spec.json": "input_specs", OUTPUT_SPEC_FILE: "output_specs
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help="a SavedModel's folder")
+    parser.add_argument("model", metavar="MODEL", help="a SavedModel's folder, or a TFLite file")
     parser.add_argument("--json", action="store_true", help="print the report as JSON")
     parser.add_argument("--signature", metavar="S", help="the signature to choose an engine and specs for")
     parser.add_argument("--tags", metavar="T", help="the graph's tags, separated by commas")
@@ -35,7 +35,10 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _lines(report: dict[str, Any]) -> Iterator[str]:
     yield f"Model: {report['path']}"
-    yield f"Tag sets: {'; '.join(map(','.join, report['tag_sets']))}"
+    if report["format"] == "TFLite":
+        yield "Format: TFLite"
+    else:
+        yield f"Tag sets: {'; '.join(map(','.join, report['tag_sets']))}"
     for name, signature in report["signatures"].items():
         rows = [
             [
@@ -50,7 +53,8 @@ def _lines(report: dict[str, Any]) -> Iterator[str]:
         yield f"Signature {name!r}{' (the one evaluated)' if name == report['signature'] else ''}"
         yield from table(["", "key", "tensor", "port", "type", "shape"], rows, range(6)).splitlines()
     if (output_spec := report["output_spec"]) is None:
-        verdict = "there is none, so the outputs are the signature's"
+        absent = "there is none, so the outputs are the signature's"
+        verdict = "not checked" if report["has_output_spec"] else absent
     else:
         verdict = "agrees with the graph" if output_spec["agrees"] else f"DISAGREES: {output_spec['problem']}"
     yield ""

@@ -13,7 +13,7 @@ from tfutils.pipeline import load_featurizer
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help="a SavedModel's folder")
+    parser.add_argument("model", metavar="MODEL", help="a SavedModel's folder, or a TFLite file")
     parser.add_argument(
         "--kind", required=True, metavar="K", help=f"{', '.join(built_in_kinds())}, or a JSON contract's path"
     )

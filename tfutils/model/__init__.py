@@ -1,4 +1,4 @@
-"""Evaluating SavedModels, natively or on TensorFlow, and checking them against a contract."""
+"""Evaluating SavedModels and TFLite files, and checking them against a contract."""
 
 from tfutils.model.contracts.validation import ValidationError, validate_model
 from tfutils.model.evaluator import ModelEvaluator

@@ -1,4 +1,4 @@
-"""ModelEvaluator: a SavedModel behind arrays that you fill and a call that answers."""
+"""ModelEvaluator: a model behind arrays that you fill and a call that answers."""
 
 import os
 from collections.abc import Iterable, Mapping
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 
 class ModelEvaluator:
-    """Evaluates a SavedModel, one event at a time or many at once. Use one evaluator in each thread."""
+    """Evaluates a SavedModel or a TFLite file, an event or a batch at a time. Use one in each thread."""
 
     inputs: Inputs  # not a property, which would slow every `model.inputs[name]`
 
@@ -80,7 +80,7 @@ class ModelEvaluator:
 
     @property
     def path(self) -> Path:
-        """Where the files came from. The evaluator never reads them there again."""
+        """The folder that the files came from. The evaluator never reads them there again."""
         return self._request.files.folder
 
     @property
@@ -196,7 +196,7 @@ class ModelEvaluator:
         self.inputs.record[...] = record
 
     def __repr__(self) -> str:
-        return f"<ModelEvaluator of {self.path} on the {self.engine} engine>"
+        return f"<ModelEvaluator of {self._request.files.path} on the {self.engine} engine>"
 
 
 def _checked_seed(seed: object) -> int | None:

@@ -2,26 +2,26 @@
 
 import json
 import os
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from tfutils.errors import ModelError, SpecError
+from tfutils.errors import ModelError, SpecError, UnsupportedModelError
 from tfutils.jit import cache
 from tfutils.model.engines.choice import choose_engine
 from tfutils.model.engines.native_model import cache_key
+from tfutils.model.formats import describe, match_specs
 from tfutils.model.interface import Port
+from tfutils.model.matching.ports import bare_problem, chosen_outputs
+from tfutils.model.matching.signatures import Description, Signature, TensorInfo, as_output
 from tfutils.model.request import Request
 from tfutils.specs import LoggedFeatureSpec, TensorSpec
 from tfutils.specs.files import OUTPUT_SPEC_FILE
-
-if TYPE_CHECKING:
-    from tfutils.model.description import ModelDescription, Signature, TensorInfo
 
 
 def inspect_model(
     path: str | os.PathLike[str], tags: str | None = None, signature: str | None = None
 ) -> dict[str, Any]:
     request = Request(path, tags=tags, signature=signature)
-    key = cache.cache_key(["inspection", str(request.files.folder), cache_key(request, "")])
+    key = cache.cache_key(["inspection", str(request.files.path), cache_key(request, "")])
     if (entry := cache.load(key)) is None:
         entry = memoryview(json.dumps(_report(request)).encode())
         cache.store(key, bytes(entry))
@@ -29,36 +29,33 @@ def inspect_model(
 
 
 def _report(request: Request) -> dict[str, Any]:
-    from tfutils.model.description import ModelDescription, as_output, choose_signature
-    from tfutils.model.saved_model.matching import bare_problem, match
-    from tfutils.model.saved_model.snapshot import Snapshot
-
-    model = Snapshot(request.files, request.tags)
-    description = ModelDescription(model, None)
+    description = describe(request)
     if request.signature:
-        choose_signature(model, request.signature)
+        description.named_signature(request.signature)
     has_output_spec = OUTPUT_SPEC_FILE in request.files
     report: dict[str, Any] = {
-        "path": str(request.files.folder),
-        "tag_sets": model.tag_sets,
-        "tags": model.tags,
+        "path": str(request.files.path),
+        "format": "SavedModel" if request.files.tflite is None else "TFLite",
+        "tag_sets": description.tag_sets,
+        "tags": description.tags,
         "signatures": {name: _signature(description, each) for name, each in description.signatures.items()},
         "output_spec": None,
+        "has_output_spec": has_output_spec,
     }
     try:
         try:
-            matched = match(request)
+            matched = match_specs(description, request, chosen_outputs(description, request))
             report["output_spec"] = {"agrees": True, "problem": None} if has_output_spec else None
         except (ModelError, SpecError) as error:
-            if not has_output_spec:
+            if not has_output_spec or isinstance(error, UnsupportedModelError):
                 raise
             report["output_spec"] = {"agrees": False, "problem": bare_problem(error, request)}
             # The signature's own outputs are then the way to a file that does agree.
-            outputs = description.signatures[choose_signature(model, request.signature)].outputs
+            outputs = description.signatures[description.named_signature(request.signature)].outputs
             request = Request(
                 request.files, None, map(_spec_of, map(as_output, outputs)), request.tags, request.signature
             )
-            matched = match(request)
+            matched = match_specs(description, request, chosen_outputs(description, request))
         choice = choose_engine(request, "auto")
     except (ModelError, SpecError) as error:
         unusable = {"engine": None, "engine_reason": bare_problem(error, request)}
@@ -72,8 +69,8 @@ def _report(request: Request) -> dict[str, Any]:
     }
 
 
-def _signature(description: "ModelDescription", signature: "Signature") -> dict[str, Any]:
-    def listed(tensors: "list[TensorInfo]") -> list[dict[str, Any]]:
+def _signature(description: Description, signature: Signature) -> dict[str, Any]:
+    def listed(tensors: list[TensorInfo]) -> list[dict[str, Any]]:
         return [
             {
                 "key": each.key,
@@ -86,7 +83,7 @@ def _signature(description: "ModelDescription", signature: "Signature") -> dict[
         ]
 
     fed = [each.tensor_name for each in signature.inputs]
-    sources = description.flat.sources([each.tensor_name for each in signature.outputs], fed)
+    sources = description.sources([each.tensor_name for each in signature.outputs], fed)
     return {
         "inputs": listed(signature.inputs),
         "outputs": listed(signature.outputs),
@@ -94,7 +91,7 @@ def _signature(description: "ModelDescription", signature: "Signature") -> dict[
     }
 
 
-def _spec_of(output: "TensorInfo") -> LoggedFeatureSpec:
+def _spec_of(output: TensorInfo) -> LoggedFeatureSpec:
     shape = [size or 1 for size in output.shape or ()]
     return LoggedFeatureSpec(TensorSpec(output.name, output.type_name, shape, output.port), output.key)
 

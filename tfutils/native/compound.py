@@ -38,9 +38,13 @@ def first_extreme(extreme: str, rows: Node) -> Node:
         rows = ops.select(
             ops.less(start, rows) if extreme == "maximum" else ops.less(rows, start), rows, start
         )
-    is_extreme = ops.equal(rows, ops.reduce(extreme, rows, [-1], keepdims=True))
+    return first_true(ops.equal(rows, ops.reduce(extreme, rows, [-1], keepdims=True)))
+
+
+def first_true(rows: Node) -> Node:
+    """As int32; the rows' length where there is none."""
     length = rows.shape[-1]
-    return ops.reduce("minimum", ops.select(is_extreme, np.arange(length, dtype=np.int32), length), [-1])
+    return ops.reduce("minimum", ops.select(rows, np.arange(length, dtype=np.int32), length), [-1])
 
 
 def top_k(require: Require, x: Node, count: int) -> tuple[Node, Node]:

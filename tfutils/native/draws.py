@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tfutils.native import ops
+from tfutils.native import functions, ops
 from tfutils.native.graph import EventKey, Node
 
 _GOLDEN_GAMMA = 0x9E3779B97F4A7C15
@@ -31,6 +31,24 @@ class Draws:
         digits = np.finfo(dtype).nmant
         whole = ops.cast(ops.apply("shift_right", self.bits(shape), 64 - digits), np.int64)
         return ops.multiply(ops.cast(whole, dtype), 2.0**-digits)
+
+    def normal(self, shape: Sequence[int], dtype: Any) -> Node:
+        size, turn = (self.uniform(shape, np.float64) for _ in range(2))
+        radius = ops.apply("sqrt", ops.multiply(functions.log(ops.subtract(1, size)), -2))
+        return ops.cast(ops.multiply(radius, ops.apply("cos", ops.multiply(turn, 2 * math.pi))), dtype)
+
+    def classes(self, logits: Node, samples: int, dtype: Any) -> Node:
+        # As in TensorFlow, only a class with a finite logit is drawn; with none, the answer is their count.
+        is_finite = ops.is_finite(logits)
+        top = ops.reduce("maximum", ops.select(is_finite, logits, -math.inf), [-1], keepdims=True)
+        weights = ops.select(is_finite, functions.exp(ops.subtract(logits, top)), 0)
+        running = ops.scan("add", ops.cast(weights, np.float64), -1)
+        goals = ops.multiply(
+            self.uniform((logits.shape[0], samples), np.float64),
+            ops.along(running, -1, slice(-1, None)),
+        )
+        passed = ops.less_equal(ops.expand_dims(running, 1), ops.expand_dims(goals, 2))
+        return ops.reduce("add", ops.cast(passed, dtype), [-1])
 
 
 def _mix(x: Node) -> Node:

@@ -9,20 +9,14 @@ import numpy as np
 from tfutils.errors import DataError, ModelError, SpecError, suggest, suggest_for_missing
 from tfutils.model.contracts.contract import Contract, TensorRule
 from tfutils.model.contracts.inside_llvm import loader_obstacles
-from tfutils.model.description import TIME_STEP_FIELDS, TensorInfo
+from tfutils.model.contracts.twins import twin_problems
 from tfutils.model.engines.choice import choose_engine
+from tfutils.model.formats import describe, match_specs
 from tfutils.model.inputs import Inputs
 from tfutils.model.interface import Port
+from tfutils.model.matching.ports import Attempt, bare_problem
+from tfutils.model.matching.signatures import TIME_STEP_FIELDS, Matched, TensorInfo
 from tfutils.model.request import Request
-from tfutils.model.saved_model.matching import (
-    Attempt,
-    MatchedModel,
-    bare_problem,
-    choose_description,
-    match_specs,
-    saved_output_specs,
-)
-from tfutils.model.saved_model.snapshot import Snapshot
 from tfutils.model.shapes import fit, shape_text
 from tfutils.specs import LoggedFeatureSpec, TensorSpec, record_dtype, same_but_for_ones, type_name
 from tfutils.specs.files import OUTPUT_SPEC_FILE
@@ -41,17 +35,18 @@ class Findings:
         # Rules about the signature alone do not ask that an evaluator can load the model.
         only_rules = contract.decision is None and contract.features is None
         attempt: Attempt = partial(suppress, ModelError, SpecError) if only_rules else self._noted
-        model, specs = Snapshot(request.files, request.tags), None
+        description, specs = describe(request), None
         with attempt():
-            specs = saved_output_specs(model, request.signature)
-        description = choose_description(model, request, specs)
+            specs = description.saved_output_specs(request)
+        description.choose_signature(request, specs)
         if contract.decision is not None and specs:
             self._check_decision(specs, contract.decision, f"entry of {OUTPUT_SPEC_FILE}")
         lacks_specs = not specs and not self.problems
         with self._noted():
             self._check_model(match_specs(description, request, specs, attempt), lacks_specs)
         with self._noted():
-            model.start_session().close()
+            description.check_weights()
+        self.problems += twin_problems(request)
 
     @contextmanager
     def _noted(self) -> Iterator[None]:
@@ -61,7 +56,7 @@ class Findings:
             if (problem := bare_problem(error, self._request)) not in self.problems:
                 self.problems.append(problem)
 
-    def _check_model(self, matched: MatchedModel, lacks_specs: bool) -> None:
+    def _check_model(self, matched: Matched, lacks_specs: bool) -> None:
         contract, decision = self._contract, self._contract.decision
         if decision is not None and lacks_specs:
             self._inexact.append(
@@ -80,7 +75,7 @@ class Findings:
         if contract.for_llvm:
             self.llvm_obstacles += loader_obstacles(matched, self._request, contract)
 
-    def _output_specs(self, matched: MatchedModel) -> list[LoggedFeatureSpec]:
+    def _output_specs(self, matched: Matched) -> list[LoggedFeatureSpec]:
         ports = matched.interface.outputs
         if not all(port.is_static for port in ports):  # compiling can settle what TensorFlow leaves open
             ports = choose_engine(self._request, "auto").interface.outputs
@@ -99,7 +94,7 @@ class Findings:
                 f"{subject} shape {shape_text(given.spec.shape)}, not {shape_text(decision.shape)}"
             )
 
-    def _check_features(self, matched: MatchedModel, features: Sequence[TensorSpec]) -> None:
+    def _check_features(self, matched: Matched, features: Sequence[TensorSpec]) -> None:
         sent, for_llvm = {spec.name: spec for spec in features}, self._contract.for_llvm
         shapes = {info.tensor_name: info.shape for info in matched.description.inputs}
         inputs = Inputs(matched.interface.inputs)

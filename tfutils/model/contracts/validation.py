@@ -52,7 +52,7 @@ def validate_model(
             raise SpecError(f"features is {features!r:.80}; allowed: a list of TensorSpecs")
         contract = replace(contract, features=specs)
 
-    from tfutils.model.contracts.checks import Findings  # loads TensorFlow
+    from tfutils.model.contracts.checks import Findings  # may load TensorFlow
 
     findings = Findings(request, contract)
     if findings.problems:

@@ -40,12 +40,13 @@ def choose_engine(request: Request, wanted: str) -> Choice:
         if model := NativeModel.load(key):
             return _native(model)
         front_end = front_end or _front_end(request)
+        is_tflite = request.files.tflite is not None
         try:
-            model = with_live_tensorflow(_compile)(front_end)
+            model = (_compile if is_tflite else with_live_tensorflow(_compile))(front_end)
         except UnsupportedModelError as error:
-            if wanted == "native":
+            if wanted == "native" or is_tflite:
                 raise UnsupportedModelError(
-                    f"{request.files.folder} cannot run on the native engine: {error}"
+                    f"{request.files.path} cannot run on the native engine: {error}"
                 ) from None
             return _fallback(front_end, f"the native engine cannot take it: {error}")
         model.store(key)
@@ -53,6 +54,10 @@ def choose_engine(request: Request, wanted: str) -> Choice:
 
 
 def _front_end(request: Request) -> FrontEnd:
+    if request.files.tflite is not None:
+        from tfutils.model.engines.tflite_front_end import TFLiteFrontEnd
+
+        return TFLiteFrontEnd(request)
     from tfutils.model.engines.saved_model_front_end import SavedModelFrontEnd
 
     return SavedModelFrontEnd(request)

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from tfutils.errors import ModelError, TFUtilsError, suggest
-from tfutils.model.description import ModelDescription, TensorInfo
+from tfutils.model.description import ModelDescription
+from tfutils.model.matching.signatures import TensorInfo
 from tfutils.model.saved_model.flat_graph import has_effect, static_shape
 from tfutils.model.saved_model.reading import drop_compiler_hints, tf
 from tfutils.model.shapes import fit, is_static, shape_text, with_batch_of_one

@@ -1,14 +1,9 @@
 """Ops that move elements without computing new ones."""
 
-import itertools
-from functools import reduce
-from typing import Any
-
 import numpy as np
 
-from tfutils.errors import UnsupportedModelError
 from tfutils.model.saved_model.lowering.registry import Op, known, known_list, lowers
-from tfutils.native import checks, compound, ops
+from tfutils.native import checks, compound, moves, ops
 from tfutils.native.graph import Constant, Node
 
 
@@ -69,45 +64,23 @@ def transpose(op: Op, x: Node, axes: Node) -> Node:
 
 @lowers("ReverseV2")
 def reverse(op: Op, x: Node, axes: Node) -> Node:
-    return reduce(lambda flipped, axis: ops.along(flipped, axis, slice(None, None, -1)), known_list(axes), x)
+    return moves.reverse(x, known_list(axes))
 
 
 @lowers("Tile")
 def tile(op: Op, x: Node, multiples: Node) -> Node:
-    pairs = list(zip(known_list(multiples), x.shape, strict=True))
-    spread = ops.broadcast_to(
-        ops.expand_dims(x, tuple(range(0, 2 * x.ndim, 2))), list(itertools.chain(*pairs))
-    )
-    return ops.reshape(spread, [count * size for count, size in pairs])
+    return moves.tile(x, known_list(multiples))
 
 
 @lowers("Slice")
 def slice_of(op: Op, x: Node, begin: Node, size: Node) -> Node:
-    spans = list(zip(known_list(begin), known_list(size), x.shape, strict=True))
-    if any(start < 0 or count < -1 or start + count > whole for start, count, whole in spans):
-        raise UnsupportedModelError("the slice is out of bounds")
-    return ops.index(
-        x, tuple(slice(start, None if count == -1 else start + count) for start, count, _ in spans)
-    )
+    return moves.sliced(x, known_list(begin), known_list(size))
 
 
 @lowers("StridedSlice")
 def strided_slice(op: Op, x: Node, begin: Node, end: Node, strides: Node) -> Node:
-    def part(position: int, start: int, stop: int, step: int) -> Any:
-        def has(mask: str) -> bool:
-            return bool(op[f"{mask}_mask"] >> position & 1)
-
-        if has("ellipsis") or has("new_axis"):
-            return ... if has("ellipsis") else None
-        return (
-            start
-            if has("shrink_axis")
-            else slice(None if has("begin") else start, None if has("end") else stop, step)
-        )
-
-    return ops.index(
-        x, tuple(map(part, itertools.count(), known_list(begin), known_list(end), known_list(strides)))
-    )
+    spans = zip(known_list(begin), known_list(end), known_list(strides), strict=True)
+    return moves.strided_slice(x, spans, lambda mask: op[f"{mask}_mask"])
 
 
 @lowers("ConcatV2")
@@ -117,37 +90,27 @@ def concat(op: Op, *inputs: Node) -> Node:
 
 @lowers("Pack")
 def pack(op: Op, *inputs: Node) -> Node:
-    return ops.concat([ops.expand_dims(x, op["axis"]) for x in inputs], op["axis"])
+    return moves.stack(inputs, op["axis"])
 
 
 @lowers("Unpack")
 def unpack(op: Op, x: Node) -> list[Node]:
-    if x.shape[op["axis"]] != op["num"]:
-        raise UnsupportedModelError(f"there are not {op['num']} parts to unpack")
-    return [ops.along(x, op["axis"], position) for position in range(op["num"])]
+    return moves.unstack(x, op["num"], op["axis"])
 
 
 @lowers("Split")
 def split(op: Op, axis: Node, x: Node) -> list[Node]:
-    return _pieces(x, [x.shape[known(axis)] // op["num_split"]] * op["num_split"], known(axis))
+    return moves.split(x, [x.shape[known(axis)] // op["num_split"]] * op["num_split"], known(axis))
 
 
 @lowers("SplitV")
 def split_by_sizes(op: Op, x: Node, sizes: Node, axis: Node) -> list[Node]:
-    rest = x.shape[known(axis)] - sum(size for size in known_list(sizes) if size != -1)
-    return _pieces(x, [rest if size == -1 else size for size in known_list(sizes)], known(axis))
+    return moves.split(x, known_list(sizes), known(axis))
 
 
 @lowers("Pad", "PadV2")
 def pad(op: Op, x: Node, paddings: Node, value: Node | None = None) -> Node:
-    filler = value or ops.as_node(0, x.dtype)
-    for axis, counts in enumerate(known(paddings)):
-        before, after = (
-            [ops.broadcast_to(filler, (*x.shape[:axis], count, *x.shape[axis + 1 :]))] if count else []
-            for count in counts
-        )
-        x = ops.concat([*before, x, *after], axis)
-    return x
+    return moves.pad(x, known(paddings), value)
 
 
 @lowers("Gather", "GatherV2", "ResourceGather")
@@ -168,12 +131,3 @@ def gather_nd(op: Op, table: Node, indices: Node) -> Node:
 @lowers("OneHot")
 def one_hot(op: Op, indices: Node, depth: Node, on: Node, off: Node) -> Node:
     return ops.moveaxis(compound.one_hot(indices, known(depth), on, off), -1, op["axis"])
-
-
-def _pieces(x: Node, sizes: list[int], axis: int) -> list[Node]:
-    if sum(sizes) != x.shape[axis]:
-        raise UnsupportedModelError(f"the parts {sizes} do not make up {x.shape[axis]}")
-    return [
-        ops.along(x, axis, slice(end - size, end))
-        for size, end in zip(sizes, itertools.accumulate(sizes), strict=True)
-    ]

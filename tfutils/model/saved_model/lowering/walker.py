@@ -3,10 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
 from tfutils.errors import ModelError, UnsupportedModelError
-from tfutils.model.interface import Port, input_record
+from tfutils.model.interface import input_record
+from tfutils.model.matching.nodes import input_nodes, output_node
 from tfutils.model.saved_model.flat_graph import CHECK_OPS, has_effect, operands
 from tfutils.model.saved_model.lowering.control_flow import TensorList
 from tfutils.model.saved_model.lowering.folding import (
@@ -19,13 +18,11 @@ from tfutils.model.saved_model.lowering.folding import (
 from tfutils.model.saved_model.lowering.registry import LOWERINGS, Op
 from tfutils.model.saved_model.matching import MatchedModel
 from tfutils.model.saved_model.reading import tensorflow_message, tf
-from tfutils.model.shapes import is_static, with_batch_of_one
 from tfutils.native import ops
 from tfutils.native.checks import Checks
 from tfutils.native.draws import Draws
-from tfutils.native.graph import Constant, Graph, Input, Node
+from tfutils.native.graph import Constant, Graph, Node
 from tfutils.native.traversal import postorder
-from tfutils.specs import same_but_for_ones
 
 from tensorflow.python.framework.function_def_to_graph import function_def_to_graph  # isort: skip
 
@@ -35,16 +32,7 @@ _VARIABLE_OPS = {"VarHandleOp", "VariableV2", "Variable"}
 def lower(matched: MatchedModel) -> tuple[Graph, list[str]]:
     """The native graph, and the message for each status after 0."""
     interface, flat = matched.interface, matched.flat
-    for port in interface.inputs:
-        if port.dtype.hasobject or not port.is_static:
-            problem = "is a string" if port.dtype.hasobject else "has an open shape and no spec"
-            raise UnsupportedModelError(f"its input {port.name!r} {problem}")
-    values = {port.tensor_name: _input(port) for port in interface.inputs}
-    for info in matched.description.inputs:
-        if info.key in matched.description.reserved_inputs and is_static(
-            shape := with_batch_of_one(info.shape)
-        ):
-            values.setdefault(info.tensor_name, constant(np.zeros(shape, info.dtype)))
+    values = input_nodes(matched.description, interface.inputs)
     fetched = [port.tensor_name for port in interface.outputs]
     effects = flat.effects(fetched, values)
     for operation in effects:
@@ -53,22 +41,8 @@ def lower(matched: MatchedModel) -> tuple[Graph, list[str]]:
 
     walker = _Walker(matched, fetched, values)
     results = walker.run([flat.tensor(name) for name in fetched], effects, values, None)
-    outputs = [_output(port, result) for port, result in zip(interface.outputs, results, strict=True)]
+    outputs = [output_node(port, result) for port, result in zip(interface.outputs, results, strict=True)]
     return Graph(input_record(interface.inputs), outputs, walker.checks.status), walker.checks.messages
-
-
-def _input(port: Port) -> Node:
-    assert is_static(port.shape) and is_static(port.graph_shape)
-    return ops.reshape(Input(port.dtype, port.shape, (), port.name), port.graph_shape)
-
-
-def _output(port: Port, result: Node) -> Node:
-    ops.check_representable(result.dtype, result.shape)
-    if is_static(port.shape) and not same_but_for_ones(port.shape, result.shape):
-        raise UnsupportedModelError(
-            f"its output {port.name!r} has the shape {list(result.shape)}, not its spec's"
-        )
-    return ops.reshape(result, port.shape) if is_static(port.shape) else result
 
 
 class _Walker:

@@ -1,0 +1,1 @@
+"""Matches specs with a model's signatures, whatever its format. Needs no TensorFlow."""
