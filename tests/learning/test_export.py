@@ -83,6 +83,14 @@ def test_a_keras_model_with_named_inputs(tf, tmp_path):
     assert_decides(tmp_path, "inliner", EVENTS, MATRIX[:, 0] > MATRIX[:, 1])
 
 
+def test_control_flow(tf, tmp_path):
+    def rule(features):
+        users = features["callee_users"]
+        return tf.cond(tf.reduce_min(users) >= 0, lambda: users < 3, lambda: users > 3)
+
+    assert as_llvm_would(export_rule(tmp_path, rule), EVENTS) == list(EVENTS["callee_users"] < 3)
+
+
 def test_a_traced_function_with_variables_loads_in_tensorflow(tf, tmp_path):
     limit = tf.Variable(3, dtype=tf.int64)
     rule = tf.function(lambda features: features["callee_users"] < limit)
@@ -131,18 +139,20 @@ def test_a_feature_that_only_some_compilers_send(tmp_path):
     assert as_llvm_would(tmp_path, events) == [1, 0]
 
 
-def test_another_process_writes_the_same_bytes_and_says_nothing(tf, tmp_path):
+def test_another_process_writes_the_same_bytes_and_says_nothing(tf, tmp_path, monkeypatch):
+    monkeypatch.delenv("TF_CPP_MIN_LOG_LEVEL", raising=False)
     script = """if True:
-        import tfutils
-        from tfutils.quiet_tensorflow import import_tensorflow
-        weights = import_tensorflow().Variable([[1.0], [-2.0]])
+        import os, tensorflow, tfutils
+        weights = tensorflow.Variable([[1.0], [-2.0]])
+        os.write(2, b"exporting")
         tfutils.export_policy(lambda x: x @ weights, FOLDER, NAMES, inputs="matrix", output="logits")
     """.replace("NAMES", repr(NAMES))
     exec(script, {"FOLDER": tmp_path / "here"})
+    monkeypatch.setenv("TFUTILS_CACHE_DIR", str(tmp_path / "cold"))
     done = subprocess.run(
         [sys.executable, "-c", script.replace("FOLDER", "'a/b'")], cwd=tmp_path, capture_output=True
     )
-    assert (done.returncode, done.stdout, done.stderr) == (0, b"", b"")
+    assert (done.returncode, done.stdout, done.stderr.partition(b"exporting")[2]) == (0, b"", b"")
     assert contents(tmp_path / "here") == contents(tmp_path / "a/b")
 
 

@@ -44,7 +44,9 @@ def own_outputs(own: OwnModel, events: Events) -> NDArray[np.float32]:
 def check_agreement(
     own: OwnModel, events: Events, outputs: NDArray[np.float32], saved_model: Path, tflite: bytes
 ) -> None:
-    with ModelEvaluator(saved_model) as model:
+    with quietly():
+        model = ModelEvaluator(saved_model)
+    with model:
         _compare(
             own, events, outputs, model.evaluate_batch(events)[own.decision.name].ravel(), "the SavedModel"
         )

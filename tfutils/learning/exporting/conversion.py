@@ -10,6 +10,7 @@ from typing import Any
 from tfutils.errors import ModelError
 from tfutils.learning.exporting.own_model import OwnModel
 from tfutils.quiet_tensorflow import import_tensorflow, without_stderr
+from tfutils.specs import TensorSpec
 
 TFLITE_FILE = "model.tflite"
 SIGNATURE = "action"
@@ -43,23 +44,21 @@ def saved_model_bytes(own: OwnModel) -> bytes:
     saved = SavedModel(saved_model_schema_version=1)
     meta_graph = saved.meta_graphs.add()
     meta_graph.meta_info_def.tags.append("serve")
-    signature, describe = meta_graph.signature_def[SIGNATURE], tf.compat.v1.saved_model.build_tensor_info
+    signature = meta_graph.signature_def[SIGNATURE]
     signature.method_name = "tensorflow/serving/predict"
     names = {frozen.outputs[0].op.name: own.decision.name}
-    for feature, tensor in zip(own.features, frozen.inputs, strict=True):
-        names[tensor.op.name] = input_name(feature)
-    graph = _renamed(frozen.graph.as_graph_def(), names)
-    with tf.Graph().as_default() as imported:
-        tf.import_graph_def(graph, name="")
-        for feature in own.features:
-            signature.inputs[feature].CopyFrom(
-                describe(imported.get_tensor_by_name(f"{input_name(feature)}:0"))
-            )
-        decision = imported.get_tensor_by_name(f"{own.decision.name}:0")
-        decision.set_shape(own.decision.shape)
-        signature.outputs[own.decision.name].CopyFrom(describe(decision))
-    meta_graph.graph_def.CopyFrom(graph)
+    _describe(signature.outputs[own.decision.name], own.decision)
+    for spec, tensor in zip(own.features.values(), frozen.inputs, strict=True):
+        names[tensor.op.name] = input_name(spec.name)
+        _describe(signature.inputs[spec.name], spec.renamed(input_name(spec.name)))
+    meta_graph.graph_def.CopyFrom(_renamed(frozen.graph.as_graph_def(), names))
     return bytes(saved.SerializeToString(deterministic=True))
+
+
+def _describe(info: Any, spec: TensorSpec) -> None:
+    tf = import_tensorflow()
+    info.name, info.dtype = f"{spec.name}:0", tf.as_dtype(spec.dtype).as_datatype_enum
+    info.tensor_shape.CopyFrom(tf.TensorShape(spec.shape).as_proto())
 
 
 def _renamed(graph: Any, ends: dict[str, str]) -> Any:
