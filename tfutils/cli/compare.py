@@ -7,7 +7,7 @@ import os
 import sys
 
 from tfutils.cli.corpus_options import add_corpus_options, add_link_options, corpus_keywords, joining_flags
-from tfutils.cli.policy_options import load_model
+from tfutils.cli.policy_options import MODEL_HELP, load_model
 from tfutils.errors import SpecError
 from tfutils.llvm.process.lean_imports import starting_lean
 
@@ -16,7 +16,7 @@ prepare = joining_flags
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--model", action="append", default=[], metavar="DIR", help="a policy; may be repeated"
+        "--model", action="append", default=[], metavar="MODEL", help=f"{MODEL_HELP}; may be repeated"
     )
     add_corpus_options(parser)
     add_link_options(parser)

@@ -7,7 +7,10 @@ from tfutils.errors import SpecError
 from tfutils.llvm.hosting.advisors import ADVISORS
 
 if TYPE_CHECKING:
+    from tfutils.llvm.hosting.python_policy import PythonPolicy
     from tfutils.model import ModelEvaluator
+
+MODEL_HELP = "a model's folder, a .tflite file, or FILE.py:FUNCTION"
 
 
 def add_policy_options(parser: argparse.ArgumentParser) -> None:
@@ -25,11 +28,17 @@ def add_policy_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def load_model(path: str | None, arguments: argparse.Namespace) -> "ModelEvaluator | None":
+def load_model(path: str | None, arguments: argparse.Namespace) -> "ModelEvaluator | PythonPolicy | None":
     if path is None:
         if arguments.featurizer is not None:
             raise SpecError("--featurizer needs a --model")
         return None
+    from tfutils.llvm.hosting.python_policy import PythonPolicy, names_python
+
+    if names_python(path):
+        if arguments.featurizer is not None:
+            raise SpecError(f"--featurizer is compiled in front of a model; {path} can call one itself")
+        return PythonPolicy(path)
     from tfutils.model import ModelEvaluator
 
     if arguments.featurizer is None:

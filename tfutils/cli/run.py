@@ -5,7 +5,7 @@ import os
 import signal
 from typing import NoReturn
 
-from tfutils.cli.policy_options import add_policy_options, load_model
+from tfutils.cli.policy_options import MODEL_HELP, add_policy_options, load_model
 from tfutils.errors import SpecError
 from tfutils.llvm.drivers import Driver, driver_for
 from tfutils.llvm.process.lean_imports import starting_lean
@@ -26,7 +26,9 @@ _PASSED_ON = (
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s [options] -- COMPILER ARGS..."
     source = parser.add_mutually_exclusive_group()
-    source.add_argument("--model", metavar="DIR", help="the policy (default: the inliner's own heuristic)")
+    source.add_argument(
+        "--model", metavar="MODEL", help=f"{MODEL_HELP} (default: the inliner's own heuristic)"
+    )
     source.add_argument(
         "--replay", metavar="LOG", help="repeat the decisions of a log, or of a --log FOLDER/"
     )

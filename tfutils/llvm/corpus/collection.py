@@ -25,6 +25,7 @@ from tfutils.llvm.drivers.quoting import Words, as_words
 from tfutils.llvm.hosting.host import HostOptions, check_count
 from tfutils.llvm.hosting.launcher import check_writable
 from tfutils.llvm.hosting.policies import Policy, loaded
+from tfutils.llvm.hosting.python_policy import PythonPolicy
 from tfutils.llvm.process.command import Word
 from tfutils.logging import Episode, LogWriter
 from tfutils.logging.formats import format_of_path
@@ -179,7 +180,9 @@ def _rewarded(module: Module, variants: list[Variant], outcomes: dict[Variant, A
 
 def _recipe(policy: Any, settings: Settings, others: object) -> str:
     """A hash of what decides the episodes, apart from the module."""
-    if hasattr(policy, "digest"):
+    if isinstance(policy, PythonPolicy):
+        policy = policy.digest
+    elif hasattr(policy, "digest"):
         options = policy.options | {"seed": None}
         featurizer = options.pop("featurizer")
         policy = (policy.digest, repr(options), featurizer and (featurizer.cache_key() or featurizer))

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from tfutils.errors import CompilerError, DataError, SpecError, UnknownNameError, suggest, suggest_for_missing
 from tfutils.llvm.hosting.advisors import DEFAULT_FEATURE, GROWTH_LIMIT, Advisor, choose_advisor
+from tfutils.llvm.hosting.python_policy import PythonPolicy, names_python
 from tfutils.logging.formats.training_log.header import Header
 from tfutils.notices import say_once
 from tfutils.specs.files import OUTPUT_SPEC_FILE
@@ -74,6 +75,8 @@ class Decider:
 
 def loaded(policy: Policy) -> "ModelEvaluator | Callable[[Observation], Any] | Decider | None":
     if isinstance(policy, str | os.PathLike):
+        if names_python(policy):
+            return PythonPolicy(policy)
         from tfutils.model import ModelEvaluator
 
         policy = ModelEvaluator(policy)
