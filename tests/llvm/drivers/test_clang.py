@@ -109,10 +109,24 @@ def test_logs_of_different_outputs_have_different_short_names():
     assert all(os.path.dirname(name) == "logs" and len(name) < 200 for name in names)
 
 
+@pytest.mark.parametrize(
+    ("flags", "level"),
+    [
+        ("", ""),
+        ("-O2 -Oz", "-Oz"),
+        ("-O0 -ObjC", "-O0"),
+        ("-Os -Xlinker -O2", "-Os"),
+        ("--optimize=3", "-O3"),
+    ],
+)
+def test_the_last_level_counts(flags, level):
+    assert command(f"clang -c a.c {flags}").level == level
+
+
 def test_the_linker_is_looked_up_once(clang, tool, tmp_path):
     tool("ld.lld-22")
     wrapper = write_script(tmp_path / "clang", f'echo "$*" >> calls; exec {clang} "$@"')
     link = driver_for([wrapper, "-flto=thin", "-fuse-ld=lld", "a.c"])
-    link.asking([], str(tmp_path))
+    link.asking([], True, str(tmp_path))
     assert link.llvm_version() == 22
     assert Path("calls").read_text().count("-###") == 1

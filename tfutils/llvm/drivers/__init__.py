@@ -12,6 +12,7 @@ from itertools import takewhile
 from tfutils.errors import SpecError
 from tfutils.llvm.drivers.clang import Clang, is_source_name
 from tfutils.llvm.drivers.driver import Driver as Driver
+from tfutils.llvm.drivers.driver import level_flag as level_flag
 from tfutils.llvm.drivers.ir_tools import Llc, Opt
 from tfutils.llvm.drivers.lld import Lld
 from tfutils.llvm.drivers.rustc import Rustc

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from tfutils.errors import CompilerError, SpecError
 from tfutils.llvm.drivers import lld
-from tfutils.llvm.drivers.driver import Argument, Driver
+from tfutils.llvm.drivers.driver import Argument, Driver, level_flag
 from tfutils.llvm.drivers.lto import FULL, THIN
 from tfutils.llvm.drivers.quoting import split_words
 from tfutils.llvm.process.command import Command, Word
@@ -111,16 +111,15 @@ class Clang(Driver):
         return not self.has(*_STOPS_EARLY) and bool(self.sources or self.lto_kinds)
 
     def may_ask(self) -> bool:
-        if not self.generates_code():
-            return False
-        levels = [word for word, *_ in self.arguments if word.startswith("-O")]
-        if self.lto_kinds or self.has("-cc1") or (levels and levels[-1] != "-O0"):
-            return True
-        if levels and not any(value.startswith("-O") for value in self.values("-Xclang")):
-            return False
+        return self.generates_code() and bool(self.lto_kinds or self.has("-cc1") or self._optimises)
+
+    @cached_property
+    def _optimises(self) -> bool:
+        if self.has("-cc1") or (self.level and not level_flag(self.values("-Xclang"))):
+            return self.level not in ("", "-O0")
         # A wrapper, a configuration file or the language may set a level that is not on the line.
         jobs = self.jobs()
-        return not jobs or any(re.match("-O(?!0)", word) for job in jobs for word in job)
+        return not jobs or any(level_flag(job) not in ("", "-O0") for job in jobs)
 
     def stops_at_bitcode(self) -> bool:
         if self.values("-fthinlto-index") or self.has("-ffat-lto-objects") or self._links:
@@ -132,11 +131,11 @@ class Clang(Driver):
             return super().module_name(index)
         return f"{os.path.basename(self.output)}#{index - len(self.sources)}"
 
-    def asking(self, llvm_flags: Sequence[str], scratch: str) -> Command:
+    def asking(self, llvm_flags: Sequence[str], inlines: bool, scratch: str) -> Command:
         flags = _each_after("-mllvm", llvm_flags) if self.sources else []
         if self.lto_kinds:
             self._check_linker()
-            flags += _each_after("-Xlinker", lld.asking_flags(self.lto_kinds, llvm_flags))
+            flags += _each_after("-Xlinker", lld.asking_flags(self.lto_kinds, llvm_flags, inlines))
         return self.adding(flags)
 
     def changes_for_asking(self, inlines: bool) -> list[str]:

@@ -29,6 +29,12 @@ define i32 @caller(i32 %x) {
 """
 
 
+def level_flag(words: Iterable[str]) -> str:
+    """The `-O` flag that counts, which is the last; or nothing. `-ObjC` is none."""
+    found = (re.fullmatch(r"(?:-O|--optimize=?)(\d*|[sgz]|fast)", word) for word in words)
+    return ["", *(f"-O{match[1]}" for match in found if match)][-1]
+
+
 class Driver(Command, ABC):
     names: str  # a pattern for the tool's name, without its target or version
     version_sign = ""  # in what `--version` prints
@@ -61,6 +67,10 @@ class Driver(Command, ABC):
             for word, *value in self.arguments
             if (word == option if value else word.startswith(joined))
         ]
+
+    @property
+    def level(self) -> str:
+        return level_flag(word for word, *_ in self.arguments)
 
     @property
     @abstractmethod
@@ -99,7 +109,7 @@ class Driver(Command, ABC):
     def with_llvm_flags(self: Self, flags: Sequence[str]) -> Self:
         return self.adding(word for flag in flags for word in ("-mllvm", flag))
 
-    def asking(self, llvm_flags: Sequence[str], scratch: str) -> Command:
+    def asking(self, llvm_flags: Sequence[str], inlines: bool, scratch: str) -> Command:
         """With these flags for LLVM, and whatever else makes it ask one question at a time."""
         return self.with_llvm_flags(llvm_flags)
 

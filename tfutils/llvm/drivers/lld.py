@@ -45,8 +45,8 @@ class Lld(Driver):
         """lld does not tell which module asks."""
         return f"{os.path.basename(self.output)}#{index}"
 
-    def asking(self, llvm_flags: Sequence[str], scratch: str) -> Command:
-        return self.adding(asking_flags(self.kinds, llvm_flags))
+    def asking(self, llvm_flags: Sequence[str], inlines: bool, scratch: str) -> Command:
+        return self.adding(asking_flags(self.kinds, llvm_flags, inlines))
 
     def changes_for_asking(self, inlines: bool) -> list[str]:
         return link_changes(self.kinds, inlines)
@@ -58,8 +58,8 @@ class Lld(Driver):
         return True
 
 
-def asking_flags(kinds: set[str], llvm_flags: Sequence[str]) -> list[str]:
-    if FULL in kinds and any("-inliner" in flag for flag in llvm_flags):
+def asking_flags(kinds: set[str], llvm_flags: Sequence[str], inlines: bool) -> list[str]:
+    if FULL in kinds and inlines:
         llvm_flags = [*llvm_flags, MODULE_INLINER]
     # Parallel jobs would interleave their questions.
     return ["--thinlto-jobs=1", *(word for flag in llvm_flags for word in ("-mllvm", flag))]

@@ -53,8 +53,8 @@ class Rustc(Driver):
     def may_ask(self) -> bool:
         return self.generates_code() and self._codegen.get("opt-level", "0") != "0"
 
-    def asking(self, llvm_flags: Sequence[str], scratch: str) -> Command:
-        if self._has_full_lto and any("-inliner" in flag for flag in llvm_flags):
+    def asking(self, llvm_flags: Sequence[str], inlines: bool, scratch: str) -> Command:
+        if self._has_full_lto and inlines:
             llvm_flags = [*llvm_flags, MODULE_INLINER]
         # Code that an incremental build reuses would not ask.
         kept = self.replacing(item for item in self.arguments if not _option(item).startswith("incremental="))

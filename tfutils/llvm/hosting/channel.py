@@ -42,7 +42,7 @@ class Compilation(Conversation):
             flags = [advisor.enabling_flag, f"{advisor.channel_flag}={base}"]
             flags += [DEFAULT_FLAG] * include_default + [f"{GROWTH_FLAG}={growth_limit}"] * bool(growth_limit)
             self.pid = self._supervisor.start(
-                command.asking(flags, self._supervisor.folder),
+                command.asking(flags, advisor.inlines, self._supervisor.folder),
                 timeout=timeout,
                 capture=capture,
                 stdin=stdin,
