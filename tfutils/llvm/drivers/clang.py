@@ -14,6 +14,7 @@ from tfutils.llvm.process.command import Command, Word
 
 _SOURCE = re.compile(r"\.(?:c|i|ii|C|cc|CC|cp|cpp|CPP|cxx|CXX|c\+\+|C\+\+|cppm|ccm|cxxm|pcm|iim|mi?|mm|mii|M"
                      r"|cu|cui|hip|hipi|cl|clcpp|hlsl|ll|bc|ast)$")  # fmt: skip
+_C_LANGUAGE = r"c|objective-c|(?:objc-|objective-c-)?cpp-output"
 _STOPS_EARLY = ("-E", "-M", "-MM", "-fsyntax-only", "--precompile", "--analyze", "-###", "--version",
                 "--help", "-help")  # fmt: skip
 
@@ -46,15 +47,19 @@ class Clang(Driver):
 
     @cached_property
     def sources(self) -> list[str]:
-        language, found = "ir" if self.values("-fthinlto-index") else "none", []
+        found = [word for word, _ in self._with_languages()]
+        return found if len(found) < 2 else [word for word in found if word in self._inputs]
+
+    def _with_languages(self) -> Iterator[tuple[str, str]]:
+        """What looks like a source, and the `-x` in force there."""
+        language = "ir" if self.values("-fthinlto-index") else "none"
         for word, *value in self.arguments:
             if word.startswith("-x"):
                 language = value[0] if value else word[2:]
             elif word.startswith("-") and word != "-":
                 continue
             elif _SOURCE.search(word) if language == "none" else not re.search("assembler|header", language):
-                found.append(word)
-        return found if len(found) < 2 else [word for word in found if word in self._inputs]
+                yield word, language
 
     @cached_property
     def _inputs(self) -> list[str]:
@@ -69,13 +74,17 @@ class Clang(Driver):
             return [
                 word for at, word in enumerate(tail) if word in words and not (at and tail[at - 1][:1] == "-")
             ]
-        try:
-            phases = self.adding(["-ccc-print-phases"]).answer()
-        except CompilerError:  # running it will say so
-            return words
+        phases = self._phases
         return [
             word for word in words if f'input, "{word}", ' in phases or f"directory: '{word}'" in phases
         ] or words
+
+    @cached_property
+    def _phases(self) -> str:
+        try:
+            return self.adding(["-ccc-print-phases"]).answer()
+        except CompilerError:  # running it will say so
+            return ""
 
     @property
     def output(self) -> str:
@@ -120,6 +129,21 @@ class Clang(Driver):
         # A wrapper, a configuration file or the language may set a level that is not on the line.
         jobs = self.jobs()
         return not jobs or any(level_flag(job) not in ("", "-O0") for job in jobs)
+
+    def optimised_c_sources(self) -> list[str]:
+        found = [
+            word
+            for word, language in self._with_languages()
+            if re.fullmatch(_C_LANGUAGE, language)
+            or (language == "none" and re.search(r"\.(?:c|i|mi?)$", word))
+        ]
+        if not (found and self.generates_code() and self._optimises):
+            return []
+        if self.has("-cc1"):
+            return [word for word in found if word in self.sources]
+        # `clang++ a.c` is C++, and only the driver knows its mode: a wrapper's name says nothing.
+        as_c = re.findall(f'input, "(.*)", (?:{_C_LANGUAGE})$', self._phases, re.MULTILINE)
+        return [word for word in found if word in as_c]
 
     def stops_at_bitcode(self) -> bool:
         if self.values("-fthinlto-index") or self.has("-ffat-lto-objects") or self._links:

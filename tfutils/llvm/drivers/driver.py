@@ -95,6 +95,10 @@ class Driver(Command, ABC):
         """False only where it is certain that no advisor is consulted."""
         return self.generates_code()
 
+    def optimised_c_sources(self) -> list[str]:
+        """Those in C or Objective-C, unless they are compiled without asking anything."""
+        return []
+
     def stops_at_bitcode(self) -> bool:
         """Whether it leaves machine code, and so register allocation, to a later command."""
         return False

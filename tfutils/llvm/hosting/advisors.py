@@ -103,6 +103,12 @@ INLINER = _Inliner()
 ADVISORS = {advisor.name: advisor for advisor in (INLINER, _Eviction(), _Priority())}
 
 
+def checked_growth_limit(value: object, source: str) -> float:
+    if isinstance(value, bool) or not isinstance(value, int | float) or not 1 <= value <= 1_000_000:
+        raise SpecError(f"{source}: {GROWTH_LIMIT} is {value!r:.80}; allowed: a number from 1 to 1,000,000")
+    return value
+
+
 def advisor_named(name: str) -> Advisor:
     if not isinstance(name, str) or name not in ADVISORS:
         raise SpecError(f"there is no advisor {name!r}. {suggest(name, ADVISORS)}")

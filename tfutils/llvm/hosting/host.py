@@ -81,6 +81,7 @@ def run(
         command = driver_for(command, cwd)
     decider = as_decider(loaded(policy), seed, include_default)
     chosen = decider.advisor(advisor)
+    decider.check_language(command)
     if not command.generates_code():
         with Supervisor() as supervisor:
             supervisor.start(command, timeout=timeout, capture=capture)

@@ -13,7 +13,7 @@ from tfutils.llvm.drivers import Driver
 from tfutils.llvm.drivers.dependency_files import add_prerequisites
 from tfutils.llvm.hosting.call_sites import CALL_SITE_COLUMNS
 from tfutils.llvm.hosting.host import run
-from tfutils.llvm.hosting.policies import Policy
+from tfutils.llvm.hosting.policies import as_decider
 from tfutils.llvm.hosting.replay import Replay
 from tfutils.llvm.process.signals import die_of, passing_signals
 from tfutils.llvm.process.supervisor import CommandFailedError
@@ -25,7 +25,7 @@ _READABLE_NAME_LENGTH = 150
 
 def launch(
     command: Driver,
-    policy: Policy,
+    policy: Any,
     policy_files: Sequence[str],
     *,
     log: str | None,
@@ -34,9 +34,10 @@ def launch(
     overwrite: bool,
     **options: Any,
 ) -> int:
-    """Gives the compiler's status, or dies as it did. `options` are those of `run`."""
+    """Gives the compiler's status, or dies as it did. `policy` is `loaded`; `options` are `run`'s."""
     if options["call_sites"] and log is None:
         raise SpecError("--call-sites adds columns to a log, so it needs --log")
+    as_decider(policy).check_language(command)  # before any of several sources is compiled
     logs_to_folder, replays_folder = (bool(path and is_folder(path)) for path in (log, replay))
     folder_format = format or ("tfrecord" if options["call_sites"] else "log")
 

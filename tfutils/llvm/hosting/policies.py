@@ -9,7 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfutils.errors import CompilerError, DataError, SpecError, UnknownNameError, suggest, suggest_for_missing
-from tfutils.llvm.hosting.advisors import DEFAULT_FEATURE, GROWTH_LIMIT, Advisor, choose_advisor
+from tfutils.llvm.drivers import Driver
+from tfutils.llvm.hosting.advisors import (
+    DEFAULT_FEATURE,
+    GROWTH_LIMIT,
+    Advisor,
+    checked_growth_limit,
+    choose_advisor,
+)
 from tfutils.llvm.hosting.python_policy import PythonPolicy, names_python
 from tfutils.logging.formats.training_log.header import Header
 from tfutils.notices import say_once
@@ -60,6 +67,14 @@ class Decider:
 
     def advisor(self, requested: str | None) -> Advisor:
         return choose_advisor(self.decision, requested)
+
+    def check_language(self, command: Driver) -> None:
+        if self.is_only_for_cxx and (sources := command.optimised_c_sources()):
+            raise SpecError(
+                f"the policy is only for C++, and makes C programs larger; {sources[0]} is not compiled as "
+                "C++. Use the policy for the C++ compiler alone (CMAKE_CXX_COMPILER_LAUNCHER, or CXX), "
+                "or `tfutils train` one on this program"
+            )
 
     def bind(self, header: Header, recording: bool) -> Decide:
         """The function from a packed observation to the decision, for one module."""
@@ -132,13 +147,13 @@ class _Model(Decider):
         self.needs_default = DEFAULT_FEATURE in model.needed_inputs
         self._logged: dict[str, int] = {}
         entry = _decision_entry(model)
-        self.growth_limit, self.is_only_for_cxx = entry.get(GROWTH_LIMIT), entry.get("language") == "c++"
-        if not (
-            self.growth_limit is None or (type(self.growth_limit) in (int, float) and self.growth_limit >= 1)
-        ):
+        if (limit := entry.get(GROWTH_LIMIT)) is not None:
+            self.growth_limit = checked_growth_limit(limit, OUTPUT_SPEC_FILE)
+        if (language := entry.get("language")) not in (None, "c++"):
             raise SpecError(
-                f"{OUTPUT_SPEC_FILE}: {GROWTH_LIMIT} is {self.growth_limit!r:.80}; allowed: 1 or more"
+                f"{OUTPUT_SPEC_FILE}: language is {language!r:.80}; allowed: 'c++', or no such key"
             )
+        self.is_only_for_cxx = language is not None
 
     def bind(self, header: Header, recording: bool) -> Decide:
         first = self._model.output_specs[0]

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfutils.errors import DataError
-from tfutils.llvm.hosting.advisors import ADVISORS, GROWTH_LIMIT
+from tfutils.llvm.hosting.advisors import ADVISORS, GROWTH_LIMIT, checked_growth_limit
 from tfutils.llvm.hosting.policies import Decide, Decider
 from tfutils.logging import Episode, read_log
 from tfutils.logging.formats.training_log.header import Header
@@ -33,7 +33,9 @@ class Replay(Decider):
             if self.decision is None:
                 raise DataError(f"the log to replay has no decisions: none of the columns {', '.join(names)}")
             if GROWTH_LIMIT in self._episode:
-                self.growth_limit = float(self._episode[GROWTH_LIMIT].flat[0])
+                self.growth_limit = checked_growth_limit(
+                    self._episode[GROWTH_LIMIT].item(0), "the log to replay"
+                )
 
     def bind(self, header: Header, recording: bool) -> Decide:
         self._header = header
