@@ -4,13 +4,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from tfutils.learning.explaining.explanation import explain as explain
     from tfutils.learning.export import export_policy as export_policy
 
 _HOMES = {
     "explain": "explaining.explanation",
     "export_policy": "export",
     "score": "scores",
-    "train": "training",
+    "train": "training.job",
 }
 
 
