@@ -130,6 +130,19 @@ def test_priorities_are_always_legal(tmp_path):
     assert_decides(tmp_path, "priority", events, [3, 0, 0, 2**32 - 256, 2**32 - 256])
 
 
+def test_infinity_is_named_where_runtimes_differ_on_it(tf, tmp_path):
+    events = {"weight": np.float32([1, 2, np.inf, np.nan])}
+    hidden, last = tf.keras.layers.Dense(2, "relu"), tf.keras.layers.Dense(1)
+    options = {"inputs": "matrix", "output": "priority", "check_on": events}
+    model = tf.keras.Sequential([tf.keras.Input([1]), hidden, last])
+    model.set_weights([np.ones((1, 2)), np.ones(2), np.float32([[1], [-0.5]]), np.zeros(1)])
+    with pytest.raises(ModelError, match="infinity or NaN in weight"):
+        export_policy(model, tmp_path, ["weight"], "priority", **options)
+    where = tf.keras.ops.where
+    export_policy(lambda x: model(where(abs(x) < 1e30, x, 0)), tmp_path, ["weight"], "priority", **options)
+    assert_decides(tmp_path, "priority", events, [1, 1.5, 0.5, 0.5])
+
+
 def test_a_feature_that_only_some_compilers_send(tmp_path):
     features = ["callee_users", TensorSpec("callee_embedding", "float", [3])]
     export_policy(

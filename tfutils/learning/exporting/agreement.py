@@ -70,10 +70,15 @@ def _compare(
             agrees |= merits[rows, expected] - merits[rows, decisions] <= slack  # all but a tie
     if not agrees.all():
         event = agrees.argmin()
+        hint = "Does the model mix the events of a batch, or compute with NaN?"
+        if odd := [name for name, column in events.items() if not np.isfinite(column[event]).all()]:
+            hint = (
+                f"That event has infinity or NaN in {', '.join(odd)}, which runtimes treat differently. "
+                "Begin the model with keras.ops.where(abs(x) < 1e30, x, 0), or as you cleaned its data"
+            )
         raise ModelError(
             f"{subject} disagrees with the model on {np.sum(~agrees):,} of {len(agrees):,} events: on the "
-            f"first, it gives {decisions[event]:g} for {expected[event]:g}. Nothing was written. Does the "
-            "model mix the events of a batch, or compute with NaN?"
+            f"first, it gives {decisions[event]:g} for {expected[event]:g}. Nothing was written. {hint}"
         )
 
 
