@@ -5,6 +5,7 @@ import gc
 import multiprocessing
 import os
 import pickle
+import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -161,3 +162,17 @@ def test_results_are_freed(root):
     kept, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert kept < 20_000
+
+
+EXITING = """
+import atexit, os, sys
+atexit.register(lambda: print(os.kept.evaluate()[0].size))  # the last to run
+import tfutils
+os.kept = tfutils.ModelEvaluator(sys.argv[1], engine="tensorflow")  # it outlives TensorFlow's modules
+"""
+
+
+def test_a_process_that_holds_an_evaluator_exits_quietly(root):
+    command = [sys.executable, "-c", EXITING, root / "testdata/policy"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.returncode, done.stdout, done.stderr) == (0, "1\n", "")

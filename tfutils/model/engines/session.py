@@ -1,7 +1,9 @@
 """One fixed run of a TensorFlow session, as a function from arrays to arrays."""
 
+import atexit
 import ctypes
 from typing import Any
+from weakref import WeakSet
 
 from numpy.typing import NDArray
 
@@ -22,6 +24,7 @@ class SessionCall:
 
     def start(self) -> None:
         self._session = self._model.start_session()
+        _started.add(self)
         graph, self._fetched = self._session.graph, list(self._wanted)
         with graph.as_default():
             for index, name in enumerate(self._fetched):
@@ -47,7 +50,7 @@ class SessionCall:
 
     def abandon(self) -> None:
         """After a fork. Even deleting the session would wait for its lost threads, so it is never deleted."""
-        ctypes.pythonapi.Py_IncRef(ctypes.py_object((self._session, self._callables)))
+        _never_delete((self._session, self._callables))
         self._session, self._callables = None, {}
 
     def _make_callable(self, in_this_thread: bool) -> Any:
@@ -56,3 +59,19 @@ class SessionCall:
         with self._model.failures_as_model_errors("it cannot be run"):
             self._callables[in_this_thread] = self._session._make_callable_from_options(options)
         return self._callables[in_this_thread]
+
+
+_started: WeakSet[SessionCall] = WeakSet()
+
+
+@atexit.register
+def _keep_sessions() -> None:
+    """A callable that outlives TensorFlow's modules prints an error as it is deleted.
+
+    Closing it here would fail a later exit handler that still evaluates.
+    """
+    _never_delete(list(_started))
+
+
+def _never_delete(value: object) -> None:
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(value))
