@@ -1,5 +1,6 @@
 """A graph built as a front end builds one, compiled and run without TensorFlow or a model file."""
 
+import gc
 import sys
 
 import numpy as np
@@ -70,3 +71,42 @@ def test_what_is_held_is_never_filled_again_and_nothing_leaks(machine, record, h
     assert [getattr(each, "arrays", each)[4] for each in held] == [1, 7, 7, 3]
     held.clear()
     assert sys.getrefcount(names) == references
+
+
+def test_a_result_that_the_interpreter_only_borrows_is_never_filled_again(machine, record):
+    """Since Python 3.14, loading a local onto the stack does not count as a reference."""
+
+    def at(index):
+        record["at"] = index
+        return machine.evaluate()
+
+    def picked(*results):
+        return [result.arrays[4] for result in results]
+
+    def suspended(result):
+        yield picked(result, (yield))
+
+    result = at(0)
+    assert picked(result, at(1)) == [1, 7]
+    del result
+    result = at(0)
+    assert picked(result, result := at(1), result := at(3)) == [1, 7, 3]
+    del result
+    assert picked(at(0), at(1), at(3)) == [1, 7, 3]
+    generator = suspended(at(0))
+    next(generator)
+    assert generator.send(at(3)) == [1, 3]
+    generator.close()
+    arrays = iter(at(0).arrays)
+    assert (picked(at(3)), list(arrays)[4]) == ([3], 1)
+
+
+def test_a_refilled_tuple_has_no_hash_to_keep_and_nothing_to_collect(machine):
+    place = id(machine.evaluate().arrays)
+    for _ in range(2):
+        gc.collect(0)
+        arrays = machine.evaluate().arrays
+        assert id(arrays) == place and not any(map(gc.is_tracked, arrays))
+        with pytest.raises(TypeError, match="unhashable"):
+            hash(arrays)
+        del arrays

@@ -3,7 +3,10 @@
 `evaluate` makes its own result, and a small policy takes about 0.3 us in all. It relies on:
 
 - An object's first word being its reference count. A result and its tuple that nobody else holds are filled
-  again, as CPython's `zip` does. Always making new ones takes 19% longer.
+  again, as CPython's `zip` does. Always making new ones takes 19% longer. A reference that the
+  interpreter borrows is backed by a counted one, and ours is counted too, so a held result counts two.
+- Arrays being unhashable and unknown to the garbage collector. Unlike `zip`'s, the refilled tuple then has no
+  cached hash to reset, and need not be tracked again.
 - NumPy's table of C functions, which Python can reach only by a private name. Having Python make each array
   takes 35% longer.
 - The layouts of a tuple, an array and an instance with `__slots__`.
