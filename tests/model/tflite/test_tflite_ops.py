@@ -1,5 +1,7 @@
 """Each op against LiteRT."""
 
+import re
+
 import numpy as np
 import pytest
 from tflite_cases import CASES, RANDOM_CASES, floats, integers, options, weights
@@ -54,3 +56,8 @@ def test_weights_may_follow_the_flatbuffer(tmp_path):
     vars(model.buffers[1]).update(data=None, offset=4096, size=factors.nbytes)
     (tmp_path / "model.tflite").write_bytes(packed(model).ljust(4096, b"\0") + factors.tobytes())
     assert (ModelEvaluator(tmp_path).evaluate_batch(columns)["y0"] == columns["x0"] * factors).all()
+
+
+def test_the_docs_list_every_op(root):
+    section = (root / "docs/engines.md").read_text().split("## TFLite ops")[1].split("\n## ")[0]
+    assert set(re.findall(r"`([A-Z0-9_]+)`", section)) == LOWERINGS.keys()
