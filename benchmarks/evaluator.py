@@ -1,6 +1,6 @@
 """ModelEvaluator beside LiteRT and TensorFlow, over real events.
 
-python benchmarks/evaluator.py [calls|start]
+python benchmarks/evaluator.py [calls|start|tflite]
 """
 
 import compileall
@@ -10,7 +10,9 @@ import sys
 import sysconfig
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
+from timeit import Timer
 
 import numpy as np
 from timing import SHARED, best_seconds, report
@@ -39,22 +41,26 @@ session.run([t.name for t in signature.outputs.values()], feeds)
 PEAK_KILOBYTES = "\nprint(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
 
 
-def calls(name):
+def litert(file):
+    """An interpreter, the index of each of its inputs by feature, and that of the decision."""
     from ai_edge_litert.interpreter import Interpreter
 
-    model = ModelEvaluator(SHARED / "policies" / name, engine="native")
-    decision = model.output_specs[0].name
-    episodes = list(read_log(SHARED / "logs" / f"{name}.log"))
-    records = np.concatenate([episode.to_records() for episode in episodes])
-    load = model.inputs.bind(records.dtype)
-
-    peer = Interpreter(str(SHARED / "policies" / name / "model.tflite"))
+    peer = Interpreter(str(file))
     peer.allocate_tensors()
     slots = {
         item["name"].removeprefix("action_").removesuffix(":0"): item["index"]
         for item in peer.get_input_details()
     }
-    output = peer.get_output_details()[0]["index"]
+    return peer, slots, peer.get_output_details()[0]["index"]
+
+
+def calls(name):
+    model = ModelEvaluator(SHARED / "policies" / name, engine="native")
+    decision = model.output_specs[0].name
+    episodes = list(read_log(SHARED / "logs" / f"{name}.log"))
+    records = np.concatenate([episode.to_records() for episode in episodes])
+    load = model.inputs.bind(records.dtype)
+    peer, slots, output = litert(SHARED / "policies" / name / "model.tflite")
 
     def ours():
         for _ in range(CALLS_PER_EVENT):
@@ -126,10 +132,57 @@ def start(name):
     report(f"{name}: the same, not cached", cold[0], peer[0], "s", 0.67)
 
 
+def tflite_decisions(file, records):
+    model = ModelEvaluator(file)
+    load, (peer, slots, output) = model.inputs.bind(records.dtype), litert(file)
+    (batch,) = model.evaluate_batch(records).values()
+    differing = 0
+    for record, in_batch in zip(records, batch, strict=True):
+        load(record.tobytes())
+        for feature, slot in slots.items():
+            peer.set_tensor(slot, model.inputs[feature].copy())
+        peer.invoke()
+        differing += not model.evaluate()[0].item() == in_batch.item() == peer.get_tensor(output).item()
+    print(f"{file.parent.name}: {differing} of {len(records):,} decisions differ from LiteRT's", flush=True)
+    assert not differing
+
+
+def tflite(name):
+    """A policy's model.tflite: against LiteRT's decisions, the SavedModel's speed and TensorFlow's start."""
+    folder = SHARED / "policies" / name
+    records = np.concatenate([episode.to_records() for episode in read_log(SHARED / "logs" / f"{name}.log")])
+    for file in sorted(SHARED.glob(f"*/*{name}/model.tflite")):
+        tflite_decisions(file, records)
+
+    models = [ModelEvaluator(path, engine="native") for path in (folder / "model.tflite", folder)]
+    events, whole = [record.tobytes() for record in records], tfutils.Episode.from_records(records)
+
+    def each_event(model):
+        load = model.inputs.bind(records.dtype)
+        for event in events:
+            load(event)
+            model.evaluate()[0]
+
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(cores)})  # so that this thread's CPU time is all the work
+    for label, work in (("each event", each_event), ("batch", lambda model: model.evaluate_batch(whole))):
+        timers = [Timer(partial(work, model), timer=time.thread_time) for model in models]
+        seconds = np.min([[timer.timeit(1) for timer in timers] for _ in range(30)], axis=0)
+        report(f"{name}: TFLite beside the SavedModel, {label}", *seconds / len(records) * 1e6, "us", 0.95)
+    os.sched_setaffinity(0, cores)
+
+    rounds = []
+    for _ in range(2):
+        with tempfile.TemporaryDirectory() as cache:
+            runs = (OURS, folder / "model.tflite"), (TENSORFLOW, folder)
+            rounds.append([new_process(script, path, cache)[0] for script, path in runs])
+    report(f"{name}: TFLite to first answer, not cached", *np.min(rounds, axis=0), "s", 5)
+
+
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ["calls", "start"]:
+    for part in sys.argv[1:] or ["calls", "start", "tflite"]:
         if part == "start":
             for folder in (Path(tfutils.__file__).parent, sysconfig.get_path("purelib")):
                 compileall.compile_dir(folder, quiet=2)
         for policy in TARGETS:
-            {"calls": calls, "start": start}[part](policy)
+            {"calls": calls, "start": start, "tflite": tflite}[part](policy)
