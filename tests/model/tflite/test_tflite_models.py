@@ -10,8 +10,9 @@ import pytest
 from tflite_cases import floats
 from tflite_models import litert_answers, one_op, packed, unpacked
 
-from tfutils import ModelEvaluator, TensorSpec, read_log
+from tfutils import ModelEvaluator, TensorSpec, llvm, read_log
 from tfutils.errors import ModelError
+from tfutils.learning import export_policy
 from tfutils.model import ValidationError, validate_model
 from tfutils.pipeline import load_featurizer
 
@@ -82,6 +83,37 @@ def test_a_keras_model_of_any_batch_size(tf, tmp_path):
     wide = ModelEvaluator(tmp_path / "mlp.tflite", [TensorSpec("x", "float", [len(events), 3, 4])])
     wide.inputs["x"] = events[:, 0]
     np.testing.assert_allclose(wide.evaluate()[0], theirs[:, 0], atol=1e-5)
+
+
+def test_an_exported_policy_that_looks_calls_up_by_a_hash(tf, tmp_path):
+    """Its keys are beyond what a double holds, and neighbours differ by one."""
+    names, factors = ["cost_estimate", "callee_users"], np.int64([2**36 + 5, 1])
+    rows = np.random.default_rng(0).integers(0, 8, (200, 2)) + np.int64([2**20 - 4, 0])
+    keys = np.minimum(rows, 2**20) @ factors
+    table = np.unique(keys)[::2]
+
+    def logits(inputs):
+        features = tf.concat([tf.reshape(inputs[name], [-1, 1]) for name in names], 1)
+        key = tf.reduce_sum(tf.maximum(tf.minimum(features, 2**20), -(2**20)) * factors, 1, keepdims=True)
+        found = tf.reduce_sum(tf.cast(tf.equal(key, table), tf.float32), 1)
+        cost = tf.cast(features[:, 0], tf.float32)
+        return tf.where(found >= 1, 1000.0, -tf.sign(cost) * tf.math.log(1 + tf.abs(cost)))
+
+    folder = export_policy(logits, tmp_path / "policy", names, inputs="named", output="logits")
+    answers = ModelEvaluator(folder / "model.tflite").evaluate_batch(dict(zip(names, rows.T, strict=True)))
+    np.testing.assert_array_equal(answers["inlining_decision"].ravel(), np.isin(keys, table))
+
+
+def test_workers_host_a_compiler_with_the_file_and_not_its_folder(converted, root, require, tmp_path):
+    require(shutil.which("clang-22"), "clang-22 is not installed")
+    folder = shutil.copytree(converted, tmp_path / "policy")
+    (folder / "saved_model.pb").write_bytes(b"never read")
+    sources = [shutil.copy(root / "testdata/example.c", tmp_path / name) for name in ("a.c", "b.c")]
+    log = tmp_path / "decisions.log"
+    llvm.collect(sources, log, folder / "model.tflite", compiler="clang-22", flags="-Oz", jobs=2)
+    _, episode = read_log(log)
+    expected = ModelEvaluator(converted).evaluate_batch(episode)["inlining_decision"]
+    assert len(expected) and (episode["inlining_decision"] == expected).all()
 
 
 def test_commands_take_a_folder_with_only_that_and_load_no_tensorflow(converted, root, tmp_path):
