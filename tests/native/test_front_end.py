@@ -90,7 +90,8 @@ def test_a_result_that_the_interpreter_only_borrows_is_never_filled_again(machin
     assert picked(result, at(1)) == [1, 7]
     del result
     result = at(0)
-    assert picked(result, result := at(1), result := at(3)) == [1, 7, 3]
+    rebound = picked(result, result := at(1), result := at(3))
+    assert rebound == [1, 7, 3]
     del result
     assert picked(at(0), at(1), at(3)) == [1, 7, 3]
     generator = suspended(at(0))
