@@ -3,7 +3,6 @@ import errno
 import io
 import os
 import random
-import resource
 import select
 import signal
 import stat
@@ -12,6 +11,7 @@ import sys
 import time
 
 import pytest
+from full_disk import files_of_at_most
 from log_samples import assert_same, counting
 
 from tfutils import LogWriter, TFUtilsError, read_log, write_log
@@ -119,16 +119,6 @@ def test_what_was_flushed_survives_a_kill_at_any_moment(tmp_path, name):
         # An LLVM log has no end marker, so an episode that was not flushed may be there in part.
         last, whole = kept[-1].to_records().tobytes(), numbered(len(kept) - 1).to_records().tobytes()
         assert whole.startswith(last) if ".log" in name and len(kept) > flushed else whole == last
-
-
-@contextlib.contextmanager
-def files_of_at_most(size):
-    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
-    try:
-        yield
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
 
 
 @pytest.mark.parametrize("format", [*STREAMS, "pb", "text"])
