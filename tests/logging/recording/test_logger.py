@@ -411,3 +411,28 @@ def test_write_log_takes_loggers(tmp_path):
     write_log(tmp_path / "one.log", log)
     write_log(tmp_path / "two.log", [log, log])
     assert_same(read_log(tmp_path), [log.episode()] * 3)
+
+
+def test_a_logger_counts_whole_events_and_is_true_when_empty():
+    log = Logger([TensorSpec("a", "int64_t", (1,)), TensorSpec("b", "int64_t", (1,))])
+    assert log and len(log) == 0
+    log.log_events({"a": [1, 2], "b": [3, 4]})
+    log.log_tensor_value("b", 5)
+    assert len(log) == 2
+    log.log_tensor_value("a", 6)
+    assert len(log) == 3
+
+
+def test_a_cleared_logger_is_as_new():
+    specs = [TensorSpec("a", "int64_t", (1,)), TensorSpec("s", "string", (1,))]
+    used, new = (Logger(specs, TensorSpec("reward", "float", (1,))) for _ in range(2))
+    used.log_event({"a": 1, "s": "forgotten", "reward": 2})
+    earlier = used.episode()
+    used.log_tensor_value("a", 3)
+    used.clear()
+    assert len(used) == 0 and b"forgotten" not in pickle.dumps(used)
+    for log in (used, new):
+        log.log_event({"a": 4, "s": "kept"})
+        log.log_reward(5)
+    assert_same([used.episode()], [new.episode()])
+    assert earlier["s"].tolist() == [[b"forgotten"]]

@@ -19,7 +19,8 @@ from tfutils.errors import (
     suggest,
     suggest_for_missing,
 )
-from tfutils.logging.episode import REWARD, Episode
+from tfutils.logging.columns.keys import REWARD
+from tfutils.logging.episode import Episode
 from tfutils.logging.recording.evaluations import Binding, Evaluator, Tensors
 from tfutils.logging.recording.packing import Field, MappingPacker, raw_layout
 from tfutils.quiet_tensorflow import import_tensorflow
@@ -66,7 +67,12 @@ class Logger:
         self._packer = MappingPacker(self._fields)
         self._layouts: dict[np.dtype[Any], np.dtype[np.void] | None] = {}
         self._binding: Binding | None = None
+        self.clear()
 
+    def clear(self) -> None:
+        """Forgets every event and reward, also those that are only begun."""
+        for field in filter(None, [*self._fields, self._reward]):
+            field.forget_strings()
         self._records, self._rewards = bytearray(), bytearray()
         self._rewarded_by_key = -1  # the size of the rewards when an event last had one among its features
         self._count = 0  # of the records, with those that `log_tensor_value` has only begun
@@ -75,6 +81,13 @@ class Logger:
         # From this byte on, the records are in this layout. Up to a count, more of this dtype need no check.
         self._tail_start, self._tail_layout, self._tail_limit = 0, self._layout, 0
         self._tail_dtype: object = None
+
+    def __len__(self) -> int:
+        """The number of events that have all their features."""
+        return min(self._cursors) // self._size if self._gaps else self._count
+
+    def __bool__(self) -> bool:
+        return True  # `if logger:` asks whether there is one, and would else never log a first event
 
     @property
     def feature_specs(self) -> tuple[LoggedFeatureSpec, ...]:

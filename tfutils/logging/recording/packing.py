@@ -67,6 +67,9 @@ class Field:
         self._strings += checked.ravel().tolist()
         return np.arange(len(self._strings) - checked.size, len(self._strings)).reshape(checked.shape)
 
+    def forget_strings(self) -> None:
+        self._strings = []
+
     def restored(self, stored: NDArray[Any]) -> NDArray[Any]:
         return np.array(self._strings, object)[stored] if self.spec.dtype.hasobject else stored
 
