@@ -10,11 +10,11 @@ from numpy.typing import ArrayLike, NDArray
 
 from tfutils.errors import DataError, UnknownNameError, checked_iterable, suggest
 from tfutils.logging.columns.events import Data, check_same_tensors, chosen_events, joined, taken
+from tfutils.logging.columns.frames import from_frame, to_frame
+from tfutils.logging.columns.keys import REWARD, feature_key, reward_key
 from tfutils.logging.columns.layout import as_column, cached_spec, is_packed, names_of, packed_dtype, specs_of
 from tfutils.logging.foreign import Foreign
 from tfutils.specs import TensorSpec
-
-REWARD = "reward"
 
 _KEYWORDS = ("rewards", "context", "reward_name", "ports", "advice_spec", "foreign")
 
@@ -62,6 +62,12 @@ class Episode:
         if not isinstance(records, np.ndarray) or records.ndim != 1 or records.dtype.names is None:
             raise DataError(f"expected a structured array with one record an event, not {records!r:.80}")
         return cls(records, *rest, **keywords)
+
+    @classmethod
+    def from_pandas(cls, frame: Any, context: str | None = None, *, copy: bool = True) -> "Episode":
+        """From a DataFrame with one row an event, whose columns are named as `to_pandas` names them."""
+        columns, rewards, reward_name, own_context = from_frame(frame, copy)
+        return cls(columns, rewards, own_context if context is None else context, reward_name=reward_name)
 
     @classmethod
     def concatenate(cls, episodes: Iterable["Episode"], context: str | None = None) -> "Episode":
@@ -160,6 +166,30 @@ class Episode:
             records[name] = column
         return records
 
+    def to_pandas(self) -> Any:
+        """A copy as a DataFrame: a flat column for each element, then the reward."""
+        return to_frame(self._keyed_columns(), self.context)
+
+    def to_arrow(self) -> Any:
+        """A copy as a `pyarrow.Table`: a flat column for one element, and fixed-size lists for more."""
+        from tfutils.logging.columns.arrow import to_table  # pyarrow is slow to import
+
+        return to_table(self._keyed_columns(), self.context)
+
+    def _keyed_columns(self) -> dict[str, NDArray[Any]]:
+        self.check()
+        if self.foreign:
+            raise DataError(f"a table cannot hold {self.foreign.describe()}; select the other features")
+        rewards = {} if self._rewards is None else {reward_key(self.reward_name): self._rewards}
+        return {feature_key(name): column for name, column in self.items()} | rewards
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return self.to_arrow().__arrow_c_stream__(requested_schema)
+
+    def __array__(self, dtype: object = None, copy: object = None) -> NoReturn:
+        """NumPy and pandas would else iterate, and silently make an array of the names."""
+        raise DataError("an Episode is no array; use episode.to_pandas(), to_arrow() or to_records()")
+
     def replace(self, **changes: Any) -> "Episode":
         """A copy with other `columns`, `rewards`, `context` or any keyword of the constructor."""
         arguments = {name: getattr(self, name) for name in _KEYWORDS} | changes
@@ -226,11 +256,10 @@ class Episode:
         if self.foreign and self.foreign.feature_lists:
             lists = self.foreign._replace(context_features={}).describe()
             raise DataError(f"cannot take some events of {lists}; select the other features")
-        if self._columns is not None:
-            self.check()
         data, rewards = self._data, None if self._rewards is None else taken(self._rewards, chosen)
         if isinstance(data, np.ndarray):
             return self._with_events(taken(data, chosen), rewards)
+        self.check()
         return self._with_events({name: taken(column, chosen) for name, column in data.items()}, rewards)
 
     def _refuse_name(self, name: str) -> NoReturn:

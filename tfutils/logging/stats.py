@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from tfutils.errors import DataError, checked_iterable
+from tfutils.logging.columns.keys import REWARD
 from tfutils.logging.distribution import Moments, QuantileSketch, Tally
-from tfutils.logging.episode import REWARD, Episode
+from tfutils.logging.episode import Episode
 from tfutils.logging.growing_array import GrowingArray
 
 __all__ = ["BUCKET_COUNT", "LogSummary", "Moments", "Summary", "summarize"]

@@ -164,6 +164,6 @@ def _draw_histogram(summary: Summary, axes: "Axes") -> None:
         edges = np.linspace(low, high, _BINS + 1)
     axes.stairs(np.histogram(values, np.sort(edges), weights=counts)[0], edges, fill=True)
     axes.set_yscale("log")  # most features are nearly always 0, which would hide the other bars
-    axes.set_ylim(0.5, max(10, counts.sum()))
+    axes.set_ylim(0.5, max(10, float(counts.sum())))
     axes.minorticks_off()
     axes.yaxis.set_major_formatter(EngFormatter(sep=""))

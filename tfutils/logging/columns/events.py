@@ -1,5 +1,6 @@
 """Taking some events of a column or of packed records, and joining them end to end."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -9,6 +10,9 @@ from numpy.typing import NDArray
 from tfutils.errors import DataError, UnknownNameError
 from tfutils.logging.columns.layout import names_of
 from tfutils.specs import TensorSpec
+
+_CACHE_BYTES = 1 << 20
+_LEAST_STEP = 64
 
 Data = NDArray[np.void] | dict[str, NDArray[Any]]
 Chosen = slice | NDArray[np.integer[Any]]
@@ -61,6 +65,31 @@ def joined(parts: Sequence[Data]) -> Data:
         if len(alike) == len(parts):
             return np.concatenate(list(map(_opaque, alike))).view(first.dtype)
     return {name: np.concatenate([part[name] for part in parts]) for name in names_of(first)}
+
+
+def copied_columns(columns: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
+    """Contiguous copies. Those of a kind share one allocation, which the system maps in far fewer steps."""
+    if sum([column.nbytes for column in columns.values()]) <= _CACHE_BYTES:
+        return {key: column.copy() for key, column in columns.items()}
+    kinds = {key: (column.dtype, column.shape) for key, column in columns.items()}
+    blocks = {
+        (dtype, shape): iter(np.empty((count, *shape), dtype))
+        for (dtype, shape), count in Counter(kinds.values()).items()
+    }
+    copies = {key: next(blocks[kind]) for key, kind in kinds.items()}
+    copy_columns(list(columns.values()), list(copies.values()))
+    return copies
+
+
+def copy_columns(sources: Sequence[NDArray[Any]], targets: Sequence[NDArray[Any]]) -> None:
+    """A cacheful of events at a time, since the fields of records would each read all of their memory."""
+    count = len(sources[0]) if sources else 0
+    stride = max((abs(source.strides[0]) for source in sources), default=0)
+    step = max(_CACHE_BYTES // (stride or 1), _LEAST_STEP)
+    for start in range(0, count, step):
+        span = slice(start, start + step)
+        for source, target in zip(sources, targets, strict=True):
+            target[span] = source[span]
 
 
 def check_same_tensors(given: Mapping[str, TensorSpec], first: Mapping[str, TensorSpec], number: int) -> None:

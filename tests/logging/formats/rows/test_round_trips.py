@@ -7,6 +7,8 @@ import subprocess
 from xml.etree import ElementTree
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -60,7 +62,22 @@ def test_real_logs(format, name, shared):
 def test_shapes(format, shape):
     values = np.arange(3 * int(np.prod(shape))).reshape(3, *shape)
     episode = Episode({"x": values, "flag": values > 1}, values / 2)
-    assert_round_trip([episode], format, None if format == "parquet" or shape else all_specs(episode))
+    is_told = format == "parquet" or shape not in [(), (1, 1)]
+    assert_round_trip([episode], format, None if is_told else all_specs(episode))
+
+
+def test_one_element_is_a_plain_column():
+    episode = Episode({"y": [[[6]]]})
+    assert written([episode], "csv") == b'episode,y,"context"\n0,6,""\n'
+    assert written([episode], "jsonl") == b'{"episode":0,"context":"","y":6}\n'
+    assert pq.read_table(pa.BufferReader(written([episode], "parquet")))["y"].to_pylist() == [6]
+
+
+def test_one_element_in_lists_still_has_its_shape(tmp_path):
+    (tmp_path / "a.csv").write_text('episode,y[0][0],"context"\n0,6,""\n')
+    (tmp_path / "b.jsonl").write_text('{"episode":0,"context":"","y":[[6]]}\n')
+    pq.write_table(pa.table({"y": pa.array([[[6]]], pa.list_(pa.list_(pa.int64(), 1), 1))}), tmp_path / "c")
+    assert_same(read_log(tmp_path), [Episode({"y": [[[6]]]})] * 3)
 
 
 @every_format

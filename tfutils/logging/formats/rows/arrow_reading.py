@@ -14,10 +14,11 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from tfutils.errors import DataError, SpecError
-from tfutils.logging.episode import REWARD, Episode
+from tfutils.logging.columns.arrow import arrow_array, noted_shape
+from tfutils.logging.columns.keys import LABELS, REWARD, Role, unmarked
+from tfutils.logging.episode import Episode
 from tfutils.logging.formats.interface import Source
-from tfutils.logging.formats.rows.arrow_writing import NO_SHAPE, arrow_array
-from tfutils.logging.formats.rows.names import LABELS, Meaning, Role, fitted_shape, meanings, unmarked
+from tfutils.logging.formats.rows.names import Meaning, fitted_shape, meanings
 from tfutils.logging.growing_array import GrowingArray
 from tfutils.specs import ELEMENT_TYPES
 
@@ -171,7 +172,7 @@ class _Reader:
         _, name, spec = self._meanings[index]
         count = len(array)
         shape: list[int] = []
-        holds_shape = pa.types.is_fixed_size_list(array.type) or self._fields[index].metadata == NO_SHAPE
+        holds_shape = pa.types.is_fixed_size_list(array.type)
         while (
             isinstance(array, pa.FixedSizeListArray | pa.ListArray | pa.LargeListArray)
             and not array.null_count
@@ -188,6 +189,8 @@ class _Reader:
                 raise DataError(f"the lists of {name!r} are empty or differ in length")
             shape += sizes
         values = self._elements(array, name)
+        if not shape and (noted := noted_shape(self._fields[index])) is not None:
+            return values.reshape(count, *noted)
         return values.reshape(count, *(shape if holds_shape else fitted_shape(tuple(shape), spec)))
 
     def _elements(self, array: Any, name: str) -> NDArray[Any]:

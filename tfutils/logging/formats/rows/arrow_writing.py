@@ -8,20 +8,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
+from tfutils.logging.columns.arrow import arrow_array, arrow_field
+from tfutils.logging.columns.keys import CONTEXT, EPISODE, escaped, feature_key, reward_key, written_shape
 from tfutils.logging.episode import Episode
-from tfutils.logging.formats.rows.names import (
-    CONTEXT,
-    EPISODE,
-    FixedColumns,
-    check_column_count,
-    escaped,
-    feature_key,
-    reward_key,
-)
+from tfutils.logging.formats.rows.names import FixedColumns, check_column_count
 from tfutils.logging.growing_array import GrowingArray
 from tfutils.specs import TensorSpec, record_dtype
 
-NO_SHAPE = {b"shape": b"[]"}  # marks a plain column whose shape is [] rather than [1]
 _ROW_GROUP_BYTES = 1 << 23
 _EPISODE_BYTES = 100  # what holding one costs beyond its values
 
@@ -88,8 +81,8 @@ class ArrowWriter:
             tensors[reward_key(spec.name)] = spec, self._rewards.take()
         fields = [pa.field(key, column.type, nullable=False) for key, column in columns.items()]
         for key, (spec, values) in tensors.items():
-            columns[key] = arrow_array(values.flatten(), () if spec.shape == (1,) else spec.shape)
-            fields.append(pa.field(key, columns[key].type, False, None if spec.shape else NO_SHAPE))
+            columns[key] = arrow_array(values.flatten(), written_shape(spec.shape))
+            fields.append(arrow_field(key, columns[key].type, spec.shape))
         return pa.Table.from_arrays(list(columns.values()), schema=pa.schema(fields))
 
     def close(self) -> None:
@@ -134,17 +127,3 @@ def _parquet_writer(sink: _Sink, schema: Any) -> Any:
         write_statistics=[EPISODE],
         write_page_checksum=True,
     )
-
-
-def arrow_array(values: NDArray[Any], shape: tuple[int, ...]) -> Any:
-    """Built from buffers, since `pa.array` imports pandas wherever that is installed."""
-    if values.dtype.kind == "O":
-        kind, buffers = pa.large_binary(), [np.cumsum([0, *map(len, values)]), b"".join(values)]
-    else:
-        kind = pa.from_numpy_dtype(values.dtype)
-        buffers = [np.packbits(values, bitorder="little") if values.dtype.kind == "b" else values]
-    array = pa.Array.from_buffers(kind, len(values), [None, *map(pa.py_buffer, buffers)])
-    for size in reversed(shape):
-        kind = pa.list_(pa.field("element", array.type, nullable=False), size)
-        array = pa.FixedSizeListArray.from_arrays(array, type=kind)
-    return array

@@ -15,27 +15,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfutils.errors import DataError, LogFormatError
-from tfutils.logging.episode import Episode
-from tfutils.logging.formats.interface import MAX_LINE_BYTES, FormatWriter, Source
-from tfutils.logging.formats.rows.names import (
-    FixedColumns,
+from tfutils.logging.columns.keys import (
+    Tensor,
+    element_names,
     escaped,
     feature_key,
     marked,
     reward_key,
     unmarked,
 )
+from tfutils.logging.episode import Episode
+from tfutils.logging.formats.interface import MAX_LINE_BYTES, FormatWriter, Source
+from tfutils.logging.formats.rows.names import FixedColumns
 from tfutils.logging.formats.rows.parsing import cell_kernels as scan
 from tfutils.logging.formats.rows.parsing.blocks import utf8
 from tfutils.logging.formats.rows.parsing.column_types import Cells
-from tfutils.logging.formats.rows.parsing.csv_header import (
-    HeaderRow,
-    Tensor,
-    element_names,
-    find_header,
-    split_row,
-    tensors_of,
-)
+from tfutils.logging.formats.rows.parsing.csv_header import HeaderRow, find_header, split_row, tensors_of
 from tfutils.logging.formats.rows.parsing.csv_kernel import scan_csv
 from tfutils.logging.formats.rows.parsing.layout import EntryTable, Layout
 from tfutils.logging.formats.rows.parsing.reading import read_rows

@@ -15,9 +15,9 @@ from numpy.typing import NDArray
 
 from tfutils.errors import DataError
 from tfutils.jit.kernels import address_of
+from tfutils.logging.columns.keys import escaped, feature_key, reward_key, written_shape
 from tfutils.logging.episode import Episode
 from tfutils.logging.formats.interface import FormatWriter, Source
-from tfutils.logging.formats.rows.names import escaped, feature_key, reward_key
 from tfutils.logging.formats.rows.parsing import cell_kernels as scan
 from tfutils.logging.formats.rows.parsing.blocks import line_at, utf8
 from tfutils.logging.formats.rows.parsing.column_types import Cells
@@ -156,6 +156,6 @@ def _quoted(text: str) -> bytes:
 def _template(episode: Episode) -> bytes:
     keys = [*map(feature_key, episode.keys()), reward_key(episode.reward_name)]
     return b"".join(
-        b",%b:%b" % (_quoted(key), bracketed(() if spec.shape == (1,) else spec.shape, placeholder(spec)))
+        b",%b:%b" % (_quoted(key), bracketed(written_shape(spec.shape), placeholder(spec)))
         for key, spec in zip(keys, printed_specs(episode, "JSON Lines"), strict=False)
     )

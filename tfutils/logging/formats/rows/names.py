@@ -1,34 +1,21 @@
-"""Column names. `episode`, `context` and `reward` are reserved, in any letter case.
+"""What the columns of a file of rows mean, and which ones it may have."""
 
-A feature or context whose name could be taken for something else is written as `name:NAME`, percent-encoded.
-Rewards that have a name of their own are in the column `reward:NAME`.
-"""
-
-import re
 from collections.abc import Collection, Mapping
-from enum import Enum
 from typing import NamedTuple
-from urllib.parse import quote, unquote_to_bytes
 
 from tfutils.errors import DataError, LogFormatError
-from tfutils.logging.episode import REWARD, Episode
+from tfutils.logging.columns.keys import (
+    LABELS,
+    SURROGATE,
+    Role,
+    feature_key,
+    reward_key,
+    role_and_name,
+    written_shape,
+)
+from tfutils.logging.episode import Episode
 from tfutils.logging.formats.interface import MAX_FEATURES
 from tfutils.specs import TensorSpec, same_but_for_ones
-
-EPISODE, CONTEXT = "episode", "context"
-_NAME_MARK, _REWARD_MARK = "name:", "reward:"
-_UNENCODED = "!#$&'()*+,/:<=>?@\\^`{|}"
-_SURROGATE = re.compile("[\ud800-\udfff]")
-
-
-class Role(Enum):
-    EPISODE = 0
-    CONTEXT = 1
-    FEATURE = 2
-    REWARD = 3
-
-
-LABELS = (Role.EPISODE, Role.CONTEXT)
 
 
 class Meaning(NamedTuple):
@@ -37,40 +24,11 @@ class Meaning(NamedTuple):
     spec: TensorSpec | None
 
 
-def marked(name: str, mark: str = _NAME_MARK) -> str:
-    return mark + quote(name, _UNENCODED, errors="surrogatepass")
-
-
-def unmarked(text: str, mark: str = _NAME_MARK) -> str:
-    if ":" not in text or text[: len(mark)].lower() != mark:
-        return text
-    try:
-        return unquote_to_bytes(text[len(mark) :]).decode(errors="surrogatepass")
-    except UnicodeError:
-        raise DataError(f"{text!r:.80} is not percent-encoded UTF-8") from None
-
-
-def escaped(context: str) -> str:
-    """A context as text that is valid Unicode, and that `unmarked` gives back."""
-    is_unicode = context.isascii() or not _SURROGATE.search(context)
-    return context if is_unicode and context[: len(_NAME_MARK)].lower() != _NAME_MARK else marked(context)
-
-
-def feature_key(name: str) -> str:
-    lower = name.lower()
-    is_taken = lower in (EPISODE, CONTEXT, REWARD) or lower.startswith((_NAME_MARK, _REWARD_MARK))
-    return marked(name) if is_taken else name
-
-
-def reward_key(name: str) -> str:
-    return REWARD if name == REWARD else marked(name, _REWARD_MARK)
-
-
 def meanings(keys: Collection[str], specs: Mapping[str, TensorSpec]) -> list[Meaning]:
     """What each column of a file is. A spec also serves a name that differs only in letter case."""
     if len(keys) > MAX_FEATURES + len([*LABELS, Role.REWARD]):
         raise DataError(f"there are {len(keys)} columns; the limit is {MAX_FEATURES} features")
-    named = [_role_and_name(key) for key in keys]
+    named = [role_and_name(key) for key in keys]
     taken = {name for role, name in named if role not in LABELS}
     unused: dict[str, list[str]] = {}
     for name in specs.keys() - taken:
@@ -84,7 +42,7 @@ def meanings(keys: Collection[str], specs: Mapping[str, TensorSpec]) -> list[Mea
             if matches:
                 name = key if key in matches else matches[0]
                 role = Role.REWARD if role is Role.REWARD else Role.FEATURE
-        if not name or _SURROGATE.search(name):
+        if not name or SURROGATE.search(name):
             raise DataError(f"{key!r:.80} cannot be the name of a column")
         spec = None if role in LABELS else specs.get(name)
         identity = (role, name if role is Role.FEATURE else role.name.lower())
@@ -138,15 +96,7 @@ class FixedColumns:
         if episode.reward_spec:
             specs[reward_key(episode.reward_name)] = episode.reward_spec
         return {
-            key: f"{spec.type_name if self._same_types else 'of shape'} {list(spec.shape or (1,))}"
+            key: (spec.type_name if self._same_types else "of shape")
+            + f" {list(written_shape(spec.shape) or (1,))}"
             for key, spec in specs.items()
         }
-
-
-def _role_and_name(key: str) -> tuple[Role, str]:
-    lower = key.lower()
-    if lower in (EPISODE, CONTEXT, REWARD):
-        return Role[lower.upper()], lower
-    if lower.startswith(_REWARD_MARK):
-        return Role.REWARD, unmarked(key, _REWARD_MARK)
-    return Role.FEATURE, unmarked(key)

@@ -12,7 +12,8 @@ from collections.abc import Iterator
 from typing import Any, BinaryIO
 
 from tfutils.errors import DataError, LogFormatError
-from tfutils.logging.episode import REWARD, Episode
+from tfutils.logging.columns.keys import REWARD
+from tfutils.logging.episode import Episode
 from tfutils.logging.formats.interface import FormatWriter, Source
 from tfutils.logging.formats.sequence_example.codec.decoder import PLAIN_EXAMPLE, Decoder, Record, decoded
 from tfutils.logging.formats.sequence_example.codec.encoder import Encoder

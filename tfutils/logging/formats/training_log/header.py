@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tfutils.errors import LogFormatError, SpecError
-from tfutils.logging.episode import REWARD
+from tfutils.logging.columns.keys import REWARD
 from tfutils.logging.formats.interface import MAX_FEATURES
 from tfutils.specs import TensorSpec, record_dtype
 

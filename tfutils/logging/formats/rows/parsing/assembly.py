@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfutils.errors import DataError
-from tfutils.logging.episode import REWARD, Episode, unchecked_episode
-from tfutils.logging.formats.rows.names import LABELS, Role, unmarked
+from tfutils.logging.columns.keys import LABELS, REWARD, Role, unmarked
+from tfutils.logging.episode import Episode, unchecked_episode
 from tfutils.logging.formats.rows.parsing.cell_kernels import SPAN_BITS
 from tfutils.logging.formats.rows.parsing.layout import STRING, Layout
 

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tfutils.errors import DataError
-from tfutils.logging.episode import REWARD
-from tfutils.logging.formats.rows.names import LABELS, Role, fitted_shape, meanings
+from tfutils.logging.columns.keys import LABELS, REWARD, Role
+from tfutils.logging.formats.rows.names import fitted_shape, meanings
 from tfutils.logging.formats.rows.parsing.layout import STRING, Field
 from tfutils.specs import TensorSpec
 

@@ -2,13 +2,12 @@
 
 import contextlib
 import csv
-import math
-import re
 import statistics
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from tfutils.errors import DataError
+from tfutils.logging.columns.keys import Tensor, tensors_named
 from tfutils.logging.formats.rows.parsing.blocks import LINE, UnclosedQuoteError, utf8
 from tfutils.logging.formats.rows.parsing.column_types import is_value
 from tfutils.logging.formats.rows.parsing.layout import check_width
@@ -16,7 +15,6 @@ from tfutils.logging.formats.rows.parsing.layout import check_width
 _DELIMITERS = ",;\t|"
 _SAMPLED_ROWS = 40
 _SAMPLED_BYTES = 1 << 11
-_INDEX = re.compile(r"\[([0-9]{1,9})\]")
 
 
 class HeaderRow(NamedTuple):
@@ -25,12 +23,6 @@ class HeaderRow(NamedTuple):
     end: int
     has_names: bool
     has_numbers_below: bool
-
-
-class Tensor(NamedTuple):
-    key: str
-    shape: tuple[int, ...]
-    columns: list[int]  # of its elements, in row-major order
 
 
 def _rows_from(text: bytes, start: int, delimiter: str) -> Iterator[tuple[list[str], int]]:
@@ -72,28 +64,7 @@ def tensors_of(header: HeaderRow) -> list[Tensor]:
     """`depth[0]` and `depth[1]` are one tensor. A column without a name is in none."""
     if not header.has_names:
         raise DataError(f"the first row must name the columns, but it has numbers: {header.cells!r:.80}")
-    elements: dict[str, dict[tuple[int, ...], int]] = {}
-    for column, cell in enumerate(header.cells):
-        name = utf8(cell.encode("latin-1"))
-        key, index = _key_and_index(name)
-        if name and elements.setdefault(key, {}).setdefault(index, column) != column:
-            raise DataError(f"there are two columns for {name!r:.80}")
-    return [_tensor(key, columns) for key, columns in elements.items()]
-
-
-def _key_and_index(name: str) -> tuple[str, tuple[int, ...]]:
-    end, index = len(name), []
-    while (start := name.rfind("[", 0, end)) > 0 and (match := _INDEX.fullmatch(name, start, end)):
-        index.append(int(match[1]))
-        end = start
-    return name[:end].rstrip(), tuple(reversed(index))
-
-
-def _tensor(key: str, columns: dict[tuple[int, ...], int]) -> Tensor:
-    shape = tuple(max(axis) + 1 for axis in zip(*columns, strict=False))
-    if len(set(map(len, columns))) > 1 or math.prod(shape) != len(columns):
-        raise DataError(f"the columns of {key!r:.80} do not make a whole tensor, counted from [0]")
-    return Tensor(key, shape, [columns[index] for index in sorted(columns)])
+    return tensors_named(utf8(cell.encode("latin-1")) for cell in header.cells)
 
 
 def _header_with(text: bytes, delimiter: str) -> HeaderRow | None:
@@ -124,10 +95,3 @@ def _sample(text: bytes, delimiter: str) -> list[tuple[list[str], int]]:
 
 def _is_data(cell: str) -> bool:
     return is_value(cell.replace(",", "."))
-
-
-def element_names(key: str, shape: Sequence[int]) -> list[str]:
-    names = [key]
-    for size in () if tuple(shape) == (1,) else shape:
-        names = [f"{name}[{index}]" for name in names for index in range(size)]
-    return names

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from tfutils.errors import DataError
 from tfutils.jit.kernels import address_of
-from tfutils.logging.formats.rows.names import LABELS, Role
+from tfutils.logging.columns.keys import LABELS, Role
 from tfutils.logging.formats.rows.parsing import cell_kernels as scan
 from tfutils.specs import TensorSpec, record_dtype
 

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfutils.errors import DataError, LogFormatError, SpecError
-from tfutils.logging.episode import REWARD, Episode
+from tfutils.logging.columns.keys import REWARD
+from tfutils.logging.episode import Episode
 from tfutils.logging.foreign import Foreign
 from tfutils.logging.formats.interface import Source
 from tfutils.logging.formats.sequence_example.codec import survey

@@ -195,7 +195,7 @@ class Encoder:
         if episode.context:
             notes.append(_note(CONTEXT_KEY, episode.context.encode(errors="surrogatepass")))
         for name in layout.doubles:
-            values: Any = episode.rewards if name not in episode else episode[name]  # noqa: SIM401
+            values: Any = episode.rewards if name not in episode else episode[name]
             try:
                 narrowed = checked_elements(values, np.dtype(np.float32), name)
             except DataError as error:

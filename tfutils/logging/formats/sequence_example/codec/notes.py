@@ -5,7 +5,7 @@ from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from tfutils.errors import LogFormatError, SpecError
-from tfutils.logging.episode import REWARD
+from tfutils.logging.columns.keys import REWARD
 from tfutils.logging.formats.sequence_example.codec.wire import BYTES_LIST, FLOAT_LIST, INT64_LIST
 from tfutils.specs import TensorSpec
 from tfutils.specs.tensor_spec import parse_json

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tfutils.errors import LogFormatError
-from tfutils.logging.episode import REWARD
+from tfutils.logging.columns.keys import REWARD
 from tfutils.logging.formats.sequence_example.codec import survey
 from tfutils.logging.formats.sequence_example.codec.entries import Entries
 from tfutils.logging.formats.sequence_example.codec.notes import (
