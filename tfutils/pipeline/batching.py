@@ -3,9 +3,14 @@
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from tfutils.errors import DataError, SpecError
+from tfutils.logging.columns.events import copy_columns
 from tfutils.pipeline.checks import check_known, checked_count, checked_switch, column_length
 from tfutils.pipeline.rows import Chunk, Rows, read_chunks
 from tfutils.pipeline.stacking import parse_padding, stack
@@ -13,6 +18,7 @@ from tfutils.pipeline.stacking import parse_padding, stack
 Batch = dict[str, Any]
 
 _BATCHES_AHEAD_PER_WORKER = 2
+_MATRIX = "(the features)"
 _MAX_WORKERS = 1024
 
 
@@ -34,12 +40,17 @@ def batch(
     columns: str | Iterable[str] | None = None,
     workers: int = 1,
     epochs: int = 1,
-) -> Generator[Batch, None, None]:
+    label: str | None = None,
+    features: Iterable[str] | None = None,
+) -> Generator[Any, None, None]:
     """Yields dicts of new `[rows, ...]` arrays. No batch spans two epochs.
 
     `rows` is an iterable of mappings, a log (its path, an Episode, or several), or a mapping of columns.
     `pad` is True, or maps column names to `(shape, fill)`. `map(columns, info)` gets the stacked `columns`
     (by default all), and what it returns takes their place. Without `map`, `columns` are the ones to keep.
+
+    With `label`, it yields `(x, y)`: a dict of the other columns, or one float matrix of the `features`, and
+    that column.
     """
     workers, epochs = checked_count("workers", workers, _MAX_WORKERS), checked_count("epochs", epochs)
     drop_remainder = checked_switch("drop_remainder", drop_remainder)
@@ -54,21 +65,33 @@ def batch(
         raise SpecError(f"map is {map!r:.80}; allowed: a function of (columns, info)")
     padding = parse_padding(pad)
     names = None if columns is None else _names(columns)
+    listed = None if features is None else _names(features, "features")
+    _check_label(label, listed)
+    read = None if map is not None else names or listed
+    if read and label is not None:
+        read = [*read, label]
 
-    def finish(chunk: Chunk, info: BatchInfo) -> Batch:
+    def finish(chunk: Chunk, info: BatchInfo) -> Any:
         stacked = stack(chunk, padding)
-        return stacked if map is None else _mapped(stacked, map, names, info, chunk.row_count)
+        if map is not None:
+            stacked = _mapped(stacked, map, names, info, chunk.row_count)
+        return stacked if label is None else _labelled(stacked, label, listed)
 
-    chunks = _numbered_chunks(rows, size, epochs, drop_remainder, names if map is None else None)
+    prepare = None
+    if label is not None and listed and map is None and padding is None:
+        # An episode at once, so that no batch loops over features.
+        prepare = partial(_as_matrix, label, listed)
+    chunks = _numbered_chunks(
+        partial(read_chunks, rows, names=read, prepare=prepare), size, epochs, drop_remainder
+    )
     return (finish(*item) for item in chunks) if workers == 1 else _in_threads(finish, chunks, workers)
 
 
 def _numbered_chunks(
-    rows: Rows,
+    one_pass: Callable[[Callable[[], int]], Iterator[Chunk]],
     size: int | Callable[[BatchInfo], int],
     epochs: int,
     drop_remainder: bool,
-    names: Sequence[str] | None,
 ) -> Iterator[tuple[Chunk, BatchInfo]]:
     info, wanted, had_rows = BatchInfo(0, 0, 0), 0, False
 
@@ -79,7 +102,7 @@ def _numbered_chunks(
 
     for epoch in range(epochs):
         info, wanted = BatchInfo(epoch, 0, info.overall_batch), 0
-        for chunk in read_chunks(rows, next_size, names):
+        for chunk in one_pass(next_size):
             had_rows = True
             if chunk.row_count == wanted or not drop_remainder:
                 yield chunk, info
@@ -114,6 +137,34 @@ def _mapped(
     return {**kept, **result}
 
 
+def _check_label(label: object, features: list[str] | None) -> None:
+    if not isinstance(label, str) and (label is not None or features):
+        raise SpecError(f"label is {label!r:.80}; allowed: the name of the column to learn")
+    if features and label in features:
+        raise SpecError(f"the label {label!r} is among the features, so a model would only learn to copy it")
+
+
+def _labelled(columns: Batch, label: str, features: list[str] | None) -> tuple[Any, Any]:
+    if features and _MATRIX not in columns:
+        columns = _as_matrix(label, features, columns)
+    check_known([label], columns)
+    answers = columns.pop(label)
+    return columns[_MATRIX] if features else columns, answers
+
+
+def _as_matrix(label: str, features: list[str], columns: Mapping[str, Any]) -> Batch:
+    check_known([label, *features], columns)
+    parts = [np.asarray(columns[name]) for name in features]
+    for name, part in zip(features, parts, strict=True):
+        if part.dtype.kind not in "biuf":
+            raise DataError(f"the feature {name!r} is not numbers, so it cannot be part of a matrix")
+    parts = [part.reshape(len(part), -1) for part in parts]
+    edges = [0, *accumulate(part.shape[1] for part in parts)]
+    matrix = np.empty((len(parts[0]), edges[-1]), np.float32)
+    copy_columns(parts, [matrix[:, start:end] for start, end in pairwise(edges)])
+    return {_MATRIX: matrix, label: columns[label]}
+
+
 def _in_threads(
     finish: Callable[[Chunk, BatchInfo], Batch], chunks: Iterator[tuple[Chunk, BatchInfo]], workers: int
 ) -> Generator[Batch, None, None]:
@@ -135,8 +186,8 @@ def _in_threads(
         pool.shutdown(cancel_futures=True)
 
 
-def _names(columns: Any) -> list[str]:
+def _names(columns: Any, subject: str = "columns") -> list[str]:
     names = list(columns) if isinstance(columns, Iterable) and not isinstance(columns, str) else [columns]
     if not names or not all(isinstance(name, str) for name in names):
-        raise SpecError(f"columns is {columns!r:.80}; allowed: a name, or a list of one or more")
+        raise SpecError(f"{subject} is {columns!r:.80}; allowed: a name, or a list of one or more")
     return names

@@ -31,8 +31,16 @@ class Chunk(NamedTuple):
     piece_rows: Mapping[str, Sequence[int]]  # how many rows each piece holds; absent if each is a row itself
 
 
-def read_chunks(rows: Rows, next_size: Callable[[], int], names: Collection[str] | None) -> Iterator[Chunk]:
-    """One pass over `rows`. `next_size` is asked once for each chunk; `names` leaves other columns out."""
+def read_chunks(
+    rows: Rows,
+    next_size: Callable[[], int],
+    names: Collection[str] | None,
+    prepare: Callable[[Mapping[str, Any]], Mapping[str, Any]] | None = None,
+) -> Iterator[Chunk]:
+    """One pass over `rows`. `next_size` is asked once for each chunk; `names` leaves other columns out.
+
+    `prepare` replaces the columns of each Episode before it is cut.
+    """
     source: Any = rows
     if _is_path(source) or (isinstance(source, list | tuple) and all(map(_is_path, source))):
         source = read_log(source)
@@ -47,7 +55,10 @@ def read_chunks(rows: Rows, next_size: Callable[[], int], names: Collection[str]
     items = iter(source)
     for first in items:
         if isinstance(first, Episode):
-            return _chunks_of_blocks(_blocks(chain([first], items), names), next_size)
+            blocks = _blocks(chain([first], items), names)
+            if prepare:
+                blocks = ((length, prepare(columns)) for length, columns in blocks)
+            return _chunks_of_blocks(blocks, next_size)
         return _chunks_of_rows(first, items, next_size, names)
     return iter(())
 
