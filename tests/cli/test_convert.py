@@ -130,3 +130,31 @@ def test_shards_are_merged_with_one_type(tmp_path):
     (tmp_path / "b.csv").write_text("w\n1.5\n")
     assert convert(tmp_path / "a.csv", tmp_path / "b.csv", "-o", tmp_path / "all.log") == 0
     assert [episode["w"].tolist() for episode in read_log(tmp_path / "all.log")] == [[[1], [2]], [[1.5]]]
+
+
+@pytest.mark.parametrize("name", ["x.log", "x.csv", "episode-000000.log", "episode-000007.log"])
+def test_data_among_the_inputs_is_not_replaced_unread(log, tmp_path, capsys, name):
+    write_log(tmp_path / name, ten_types("other"))
+    before = (tmp_path / name).read_bytes()
+    output = [tmp_path, "--format", "log"] if name.startswith("episode") else [tmp_path / name]
+    assert convert(tmp_path, "-o", *output) == 1
+    assert f"{name} lies among the inputs and holds data" in capsys.readouterr().err
+    assert (tmp_path / name).read_bytes() == before and len(os.listdir(tmp_path)) == 2
+    assert convert(tmp_path, "-o", *output, "--overwrite") == 0
+    assert [episode.context for episode in read_log(tmp_path)] == ["f", "g"] * 2
+
+
+def test_neither_one_changed_value_nor_a_file_that_is_no_log_is_replaced(log, tmp_path):
+    write_log(tmp_path / "x.log", [EPISODES[0], EPISODES[1].replace(rewards=EPISODES[1].rewards * 2)])
+    assert convert(tmp_path, "-o", tmp_path / "x.log") == 1
+    (tmp_path / "x.log").write_text("my notes")
+    assert convert(tmp_path, "-o", tmp_path / "x.log") == 1
+    assert (tmp_path / "x.log").read_text() == "my notes"
+
+
+@pytest.mark.parametrize("name", ["all.log", "all.tfrecord.gz", "all.csv", "all.jsonl", "all.parquet"])
+def test_a_merge_is_repeated_as_the_folder_grows(log, tmp_path, name):
+    assert convert(tmp_path, "-o", tmp_path / name) == 0
+    write_log(tmp_path / "early.log", ten_types("e"))
+    assert convert(tmp_path, "-o", tmp_path / name) == 0
+    assert [episode.context for episode in read_log(tmp_path / name)] == ["e", "f", "g"]

@@ -8,8 +8,7 @@ from collections.abc import Callable, Iterator
 
 from tfutils.cli.viewing import SelectedEpisodes, add_log_arguments
 from tfutils.errors import LogFormatError
-from tfutils.logging import LogWriter
-from tfutils.logging.writing import input_files
+from tfutils.logging.rewriting import Rewriter
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,16 +21,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="a file, FOLDER/ for a file an episode, or - for stdout (the default)",
     )
     parser.add_argument("--format", help="of the output; by default its extension's, else text")
+    parser.add_argument(
+        "--overwrite",
+        action="store_true",
+        help="replace an output that lies among the inputs, whatever it holds",
+    )
     add_log_arguments(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    files = input_files(arguments.inputs, arguments.output)
     with (
-        _progress_bar(files) as progress,
-        LogWriter(arguments.output, arguments.format, atomic=True) as writer,
+        Rewriter(
+            arguments.inputs, arguments.output, arguments.format, overwrite=arguments.overwrite
+        ) as writer,
+        _progress_bar(writer.files) as progress,
     ):
-        episodes = SelectedEpisodes(files, arguments, progress)
+        episodes = SelectedEpisodes(writer.files, arguments, progress)
         for episode in episodes:
             writer.write(episode)
         if episodes.skipped and not writer.episodes:

@@ -4,6 +4,7 @@ import os
 import re
 import weakref
 from collections.abc import Iterable, Sequence
+from typing import Self
 
 from tfutils.errors import DataError, LogFormatError, SpecError, checked_iterable, checked_path
 from tfutils.logging.episode import Episode
@@ -58,7 +59,12 @@ def is_folder(path: str) -> bool:
 
 
 def input_files(inputs: Sequence[str], output: str) -> list[str]:
-    """The files to read for a log at `output`, without what an earlier run left there among them.
+    """The files to read for a log at `output`, without what an earlier run left there among them."""
+    return read_and_unread_files(inputs, output)[0]
+
+
+def read_and_unread_files(inputs: Sequence[str], output: str) -> tuple[list[str], list[str]]:
+    """The files to read for a log at `output`, and those left out because they are that log.
 
     A log may replace itself. If it is one input of several, it could be meant either way, and is refused.
     """
@@ -74,7 +80,11 @@ def input_files(inputs: Sequence[str], output: str) -> list[str]:
                 f"{name} is both the output and an input, so each run would add its events again; "
                 "leave it out, or write to another name"
             )
-    return [file for name in inputs for file in kept[name] or found[name]]
+    unread = {_identity(file): file for name in inputs if kept[name] for file in found[name]}
+    return (
+        [file for name in inputs for file in kept[name] or found[name]],
+        [file for identity, file in unread.items() if identity in own],
+    )
 
 
 def _identity(file: str | int) -> tuple[int, int] | None:
@@ -267,7 +277,7 @@ class LogWriter:
         if self._made_folder and os.path.isdir(self.path) and not os.listdir(self.path):
             os.rmdir(self.path)
 
-    def __enter__(self) -> "LogWriter":
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
