@@ -6,7 +6,8 @@ import pytest
 
 from tfutils import Episode, ModelEvaluator, TensorSpec
 from tfutils.errors import DataError, SpecError
-from tfutils.learning.explaining.explanation import explain
+from tfutils.learning import explain
+from tfutils.learning.explaining.events import shortened
 from tfutils.pipeline import Feature, Normalize, StepFeaturizer
 
 
@@ -222,6 +223,24 @@ def named(calls):
 def test_calls_are_found_by_any_spelling(inliner, named, call, events):
     found = explain(inliner, named, call=call).event
     assert ([found.index, *found.other_events], found.context) == (events, "b.cc")
+
+
+@pytest.mark.parametrize(
+    ("whole", "short"),
+    [
+        ("bool std::operator< <char, A<char> >(S<char> const&, int)", "std::operator<"),
+        ("std::ostream& std::operator<< <T>(std::ostream&, char const*)", "std::operator<<"),
+        ("P<int, void (*)(int)>::operator->() const", "P::operator->"),
+        ("A<int>::operator bool() const", "A::operator bool"),
+        (
+            "A::f(int, int) const::{lambda(int, int)#1}::operator()(int, int) const",
+            "A::f()::{lambda()#1}::operator()",
+        ),
+        ("main", "main"),
+    ],
+)
+def test_short_names(whole, short):
+    assert shortened(whole) == short
 
 
 @pytest.mark.parametrize(

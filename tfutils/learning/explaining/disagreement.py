@@ -4,12 +4,13 @@ import os
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from tfutils.learning.explaining.events import readable
 from tfutils.learning.explaining.outcomes import Array, Flags
-from tfutils.learning.explaining.subject import Columns, Subject, evenly
+from tfutils.learning.explaining.subject import Columns, Subject, evenly, plain
 
 MOST_RULES, MOST_CONDITIONS, MOST_CALLEES = 6, 3, 10
 _THRESHOLDS = 512
@@ -113,7 +114,17 @@ class _Term:
         is_above, at = divmod(index, len(self.thresholds))
         value = self.thresholds[at]
         meets = self.values > value if is_above else self.values <= value
-        return Condition(self.name, ">" if is_above else "<=", value.item()), meets
+        return Condition(self.name, ">" if is_above else "<=", self._roundest(value)), meets
+
+    def _roundest(self, threshold: Any) -> Any:
+        """A number of few digits that divides the events as the threshold does."""
+        if self.values.dtype.kind == "f":
+            above = self.values[self.values > threshold].min(initial=np.inf)
+            for digits in range(9):
+                rounded = float(np.ceil(float(threshold) * 10**digits)) / 10**digits
+                if threshold <= rounded < above:
+                    return rounded
+        return plain(threshold)
 
 
 def _rules(terms: list[_Term], kind: str, differs: Flags, in_all: int) -> Iterator[tuple[Rule, Flags]]:

@@ -18,6 +18,9 @@ from tfutils.logging.reading import PathLike, Specs
 
 Logs: TypeAlias = PathLike | Episode | Mapping[str, Any] | Iterable[PathLike | Episode]
 
+_ANGLED_OPERATOR = re.compile(r"\boperator(<=>|<<|>>|->|[<>]) ?")
+_HIDE_ANGLES, _SHOW_ANGLES = str.maketrans("<>", "\1\2"), str.maketrans("\1\2", "<>")
+
 
 def episodes_of(logs: Logs, specs: Specs) -> list[Episode]:
     if isinstance(logs, Episode):
@@ -83,7 +86,7 @@ class Events:
                 if len(found):
                     return found
                 commonest = Counter(self.sites["callee"][made]).most_common(10)
-                listing = "; ".join(readable(name) for name, _ in commonest)
+                listing = "; ".join(dict.fromkeys(brief(readable(name)) for name, _ in commonest))
                 problem = f"no event is about a call from {caller!r} to {callee!r}. It calls: {listing}"
         raise DataError(problem)
 
@@ -95,11 +98,28 @@ def joined(name: str, parts: list[NDArray[Any]]) -> NDArray[Any]:
     """One column of several episodes', whose shapes may differ in 1s."""
     if len(sizes := {part[:1].size for part in parts}) > 1:
         raise DataError(f"{name!r} has {min(sizes)} element(s) in one episode, and {max(sizes)} in another")
-    return np.concatenate([part.reshape(len(part), *parts[0].shape[1:]) for part in parts])
+    shape = parts[0].shape[1:]
+    return np.ascontiguousarray(np.concatenate([part.reshape(len(part), *shape) for part in parts]))
 
 
 def readable(name: bytes) -> str:
     return demangled(os.fsdecode(name))
+
+
+def brief(function: str) -> str:
+    """Whole, unless templates would bury its own name."""
+    return function if len(function) <= 80 else shortened(function)
+
+
+def shortened(function: str) -> str:
+    """A demangled name without its return type, template arguments, parameters and tags."""
+    name = re.sub(r"\[abi:\w+\]|\(anonymous namespace\)::| const(?=::)", "", _without_signature(function))
+    name = _ANGLED_OPERATOR.sub(lambda found: found[0].rstrip().translate(_HIDE_ANGLES), name)
+    count = 1
+    while count:
+        name, count = re.subn(r"<[^<>]*>|(?<=\()[^()]+(?=\))", "", name)
+    scope, keyword, operator = name.partition("operator ")
+    return (scope.rpartition(" ")[2] + keyword + operator).translate(_SHOW_ANGLES)
 
 
 def _by_spelling(names: Iterable[bytes]) -> dict[str, set[bytes]]:
@@ -107,9 +127,7 @@ def _by_spelling(names: Iterable[bytes]) -> dict[str, set[bytes]]:
     meant: dict[str, set[bytes]] = {}
     for name in set(names) - {b""}:
         whole = readable(name)
-        bare = _without_signature(whole)
-        plain = re.sub(r"\[abi:\w+\]|\(anonymous namespace\)::", "", bare)
-        for spelling in (os.fsdecode(name), whole, bare, plain, _without_template_arguments(plain)):
+        for spelling in (os.fsdecode(name), whole, _without_signature(whole), shortened(whole)):
             meant.setdefault(_squeezed(spelling), set()).add(name)
     return meant
 
@@ -121,15 +139,6 @@ def _without_signature(function: str) -> str:
         if depth == 0:
             return function[:at]
     return function
-
-
-def _without_template_arguments(function: str) -> str:
-    """A template's name starts with its return type, which goes too."""
-    count = 1
-    while count:
-        function, count = re.subn(r"(?<=\w)(?<!operator)<[^<>]*>", "", function)
-    scope, keyword, operator = function.partition("operator ")
-    return scope.rpartition(" ")[2] + keyword + operator
 
 
 def _squeezed(text: str) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tfutils.learning.explaining.outcomes import Array, share_below
-from tfutils.learning.explaining.subject import Subject, evenly
+from tfutils.learning.explaining.subject import Subject, evenly, plain
 
 _PROBES = 64  # values tried at once, of each kind
 _NARROWINGS = 4
@@ -57,7 +57,7 @@ class _Search:
                 if found := self._nearest(name, element, value, side, is_whole):
                     distance = abs(share_below(seen, found[0]) - share_below(seen, value))
                     where = int(element) if own.size > 1 else None
-                    yield Flip(name, where, value.item(), found[0].item(), float(distance), found[1].item())
+                    yield Flip(name, where, plain(value), plain(found[0]), float(distance), found[1].item())
 
     def _nearest(self, name: str, element: Any, value: Any, probes: Array, is_whole: bool) -> Any:
         """The first of the probes that flips, moved as near `value` as it still does, and its decision."""

@@ -9,7 +9,7 @@ from tfutils.learning.explaining.outcomes import Array
 from tfutils.learning.explaining.subject import Subject, evenly, random_candidates, spread
 
 SHUFFLED_ROWS = 4096, 32768  # a short log is shuffled several times, and a long one is sampled
-CURVED_FEATURES, CURVE_ROWS, CURVE_POINTS = 6, 1024, 24
+CURVED_FEATURES, CURVE_ROWS, CURVE_POINTS = 6, 1024, 30
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ def _curves(subject: Subject, name: str, events: Array, random: np.random.Genera
 
     def curve(label: str, events: Array, cells: Array | int, choice: Array | int, seen: Array) -> Curve:
         rows = subject.rows(events)
-        values = evenly(np.sort(seen[np.isfinite(seen)]), CURVE_POINTS)[: CURVE_POINTS if len(events) else 0]
+        values = evenly(np.sort(seen[np.isfinite(seen)]), CURVE_POINTS) if len(events) else np.empty(0)
         means = []
         for value in values:
             rows[name].reshape(len(events), -1)[np.arange(len(events)), cells] = value

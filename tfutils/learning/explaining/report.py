@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tfutils.learning.explaining.disagreement import Disagreement
+from tfutils.learning.explaining.events import brief
 from tfutils.learning.explaining.importance import Curve, Importance
 from tfutils.learning.explaining.meanings import meaning_of
 from tfutils.learning.explaining.one_event import Contribution, EventExplanation
 from tfutils.learning.explaining.outcomes import OUTCOMES, Outcome
+from tfutils.llvm.linking.demangling import demangled
 from tfutils.pages import Block, Heading, Table, bar_plot, plot
 
 if TYPE_CHECKING:
@@ -85,10 +87,10 @@ def _event(event: EventExplanation, explanation: "Explanation", is_page: bool) -
     words = partial(outcome.words, width=event.width)
     usually = "usually " if explanation.is_sampling else ""
     yield Heading(f"Event {event.index}: {usually}{words(event.decision)}")
-    facts = [f"In {event.context}."] if event.context else []
+    facts = [f"Its episode is {brief(demangled(event.context))}."] if event.context else []
     if event.callee:
         facts.append(
-            f"{event.caller} calls {event.callee}{f' at {event.location}' if event.location else ''}."
+            f"{brief(event.caller or '')} calls {brief(event.callee)}{f' at {event.location}' if event.location else ''}."
         )
     if event.other_events:
         others = ", ".join(map(str, event.other_events[:_TOP])) + (", ..." * (len(event.other_events) > _TOP))
@@ -129,8 +131,8 @@ def _event(event: EventExplanation, explanation: "Explanation", is_page: bool) -
     rows = [
         [
             flip.name + ("" if flip.element is None else f"[{flip.element}]"),
-            _number(flip.value, digits=7),
-            _number(flip.new_value, digits=7),
+            str(flip.value),
+            str(flip.new_value),
             f"{flip.distance:.1%}",
             words(flip.decision),
         ]
@@ -151,29 +153,24 @@ def _against(against: Disagreement, events: int) -> Iterator[Block]:
     )
     if against.rules:
         yield f"These rules describe {against.covered:,} of them."
-        rows = [
-            [
-                " and ".join(
-                    f"{each.name} {each.operator} {_number(each.value, digits=7)}" for each in rule.conditions
-                )
-                or "always",
-                rule.kind,
-                f"{rule.disagreements:,} of {rule.events:,}",
-            ]
-            for rule in against.rules
-        ]
+        rows = []
+        for rule in against.rules:
+            tests = [f"{each.name} {each.operator} {each.value}" for each in rule.conditions] or ["always"]
+            rows.append([tests[0], rule.kind, f"{rule.disagreements:,} of {rule.events:,}"])
+            rows += [[f"... and {test}", "", ""] for test in tests[1:]]
         yield Table(["When", "Then", "True of"], rows, (0, 1))
     if against.callees:
-        rows = [[f"{each.disagreements:,}", f"{each.events:,}", each.name] for each in against.callees]
+        yield "The callees that they disagree on most:"
+        rows = [[f"{each.disagreements:,}", f"{each.events:,}", brief(each.name)] for each in against.callees]
         yield Table(["Disagreements", "Calls", "Callee"], rows, (2,))
 
 
-def _number(value: Any, sign: str = "", digits: int = 4) -> str:
+def _number(value: Any, sign: str = "") -> str:
     if not isinstance(value, int | float):
         return repr(value)[:40]
-    if isinstance(value, int) or 10**digits <= abs(value) < 1e12:
+    if isinstance(value, int) or 1e4 <= abs(value) < 1e12:
         return f"{round(value):{sign}}"
-    return f"{value:{sign}.{digits}g}"
+    return f"{value:{sign}.4g}"
 
 
 def _mean(mean: float, outcome: Outcome) -> str:

@@ -160,9 +160,16 @@ def spread(total: int, count: int, random: np.random.Generator) -> Array:
 
 
 def evenly(ordered: Array, count: int) -> Array:
-    """All the distinct values if they are at most `count`; else about so many, by both rank and quantile."""
+    """All the distinct values if they are at most `count`; else some, spaced by rank, quantile and size."""
     distinct = np.unique(ordered)
     if len(distinct) <= count:
         return distinct
-    picks = [each[np.linspace(0, len(each) - 1, count // 2).astype(int)] for each in (ordered, distinct)]
+    picks = [each[np.linspace(0, len(each) - 1, count // 3).astype(int)] for each in (ordered, distinct)]
+    sizes = np.linspace(float(distinct[0]), float(distinct[-1]), count // 3)
+    picks.append(distinct.take(distinct.searchsorted(sizes), mode="clip"))
     return np.unique(np.concatenate(picks))
+
+
+def plain(number: np.generic) -> Any:
+    """As a Python number. A float keeps only the digits that its own type needs."""
+    return float(str(number)) if number.dtype.kind == "f" else number.item()
