@@ -7,21 +7,25 @@ against an all-zero background.
 import subprocess
 import sys
 import tempfile
-import time
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import shap
 from timing import SHARED, best_seconds, report
 
-from tfutils import ModelEvaluator, read_log
+from tfutils import Episode, ModelEvaluator, read_log
 from tfutils.learning import explain
+from tfutils.learning.explaining.events import Events
+from tfutils.learning.explaining.one_event import explain_event
+from tfutils.learning.explaining.subject import Subject
+from tfutils.llvm.hosting.advisors import INLINER
 from tfutils.quiet_tensorflow import import_tensorflow
 
 tf = import_tensorflow()
 POLICY, LOG = SHARED / "policies/inliner", SHARED / "logs/inliner.log"
 PLANTED = {"callee_users": 1.0, "callsite_height": 0.8, "caller_basic_block_count": -0.9}
-EVENT, SAMPLES = 100, 2**15
+EVENT, SAMPLES = 100, 2**13
 
 
 def check(claim: str, holds: bool) -> None:
@@ -100,13 +104,23 @@ def one_event(columns: dict[str, np.ndarray]) -> None:
 
         explainer = shap.KernelExplainer(decide, np.zeros((1, len(names))))
         row = np.hstack([columns[name][EVENT] for name in names])
-        start = time.perf_counter()
-        explainer.shap_values(row, nsamples=SAMPLES, silent=True)
-        peer = time.perf_counter() - start
-    samples = explainer.nsamplesRun  # fewer than asked for, if that already covers every subset
-    # Ours is the whole call, which also ranks the features and finds the flips.
-    (ours,) = best_seconds(lambda: explain(model, columns, event=EVENT, samples=samples), rounds=5)
-    report(f"One event with {samples:,} samples, against KernelExplainer", ours, peer, "s", 50)
+
+        def race(work: str, asked: int | str, ours: Callable[[int], object]) -> None:
+            (peer,) = best_seconds(lambda: explainer.shap_values(row, nsamples=asked, silent=True), rounds=1)
+            samples = explainer.nsamplesRun  # fewer than asked for, if that already covers every subset
+            (seconds,) = best_seconds(lambda: ours(samples), rounds=5)
+            report(f"{work}, {samples:,} samples", seconds, peer, "s", 50)
+
+        def event_alone(samples: int) -> None:
+            subject = Subject(model, Events([Episode(columns)]), INLINER, 0)
+            explain_event(subject, [EVENT], samples, np.random.default_rng(0))
+
+        race("One event and its flips", "auto", event_alone)
+        race(
+            "The same and the log's ranking",
+            SAMPLES,
+            lambda n: explain(model, columns, event=EVENT, samples=n),
+        )
 
 
 if __name__ == "__main__":

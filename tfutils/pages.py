@@ -134,6 +134,11 @@ def bar_plot(caption: str, sizes: Mapping[str, float]) -> Plot:
     return plot(caption, draw, (7, 0.5 + 0.25 * len(sizes)))
 
 
+def is_page(path: str | os.PathLike[str]) -> bool:
+    with open(path, "rb") as file:
+        return file.read(256).lstrip().lower().startswith((b"<!doctype html", b"<html"))
+
+
 def write_page(path: str | os.PathLike[str], title: str, blocks: Iterable[Block]) -> None:
     """Writes the blocks in order under the title. A plain string is a paragraph."""
     import jinja2

@@ -49,9 +49,12 @@ def test_names_stay_text_on_the_terminal_and_the_page(root, explain, tmp_path):
 
 def test_the_page_never_replaces_a_log(root, explain, tmp_path):
     log = shutil.copy(root / "testdata/events.jsonl", tmp_path)
-    status, _, error = explain(log, "--html", log)
-    assert status == 1 and "would overwrite" in error
+    for read in (log, root / "testdata/events.jsonl"):
+        status, _, error = explain(read, "--html", log)
+        assert status == 1 and "would overwrite" in error
     assert len(next(read_log(log))) == 6
+    (page := tmp_path / "old.html").write_text("<!DOCTYPE html>")
+    assert explain(log, "--html", page)[0] == 0 and "<svg" in page.read_text()
 
 
 def test_the_manuals_python_example(root, tmp_path, monkeypatch, capsys):

@@ -12,6 +12,7 @@ from tfutils.learning.explaining.explanation import explain
 from tfutils.learning.explaining.shapley import SAMPLES
 from tfutils.llvm.hosting.advisors import ADVISORS
 from tfutils.logging.writing import input_files
+from tfutils.pages import is_page
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -45,8 +46,8 @@ def run(arguments: argparse.Namespace) -> int:
         raise SpecError("--against-featurizer needs --against")
     logs = input_files(arguments.logs, arguments.html or "-")  # a mistyped name should not wait for the model
     page = arguments.html
-    if page and os.path.isfile(page) and any(log != "-" and os.path.samefile(log, page) for log in logs):
-        raise SpecError(f"--html would overwrite the log {page}")
+    if page and os.path.isfile(page) and os.path.getsize(page) and not is_page(page):
+        raise SpecError(f"--html would overwrite {page}, which is not a page")  # as in `--html *.log`
     explanation = explain(
         _policy(arguments.model, arguments.featurizer),
         logs,

@@ -1,5 +1,6 @@
 import itertools
 import json
+from random import Random
 
 import numpy as np
 import pytest
@@ -145,17 +146,36 @@ def test_a_featurizers_raw_features_are_explained(tf, make_policy, calls):
     assert (flip.name, flip.new_value) == ("size", 50)
 
 
-def test_a_model_with_state_is_refused(tf, tmp_path, calls):
+def test_a_model_with_state_is_replayed_by_episode(tf, tmp_path, calls):
     module = tf.Module()
     module.total = tf.Variable([0], dtype=tf.int64)
     module.call = tf.function(
-        lambda size: {"inlining_decision": module.total.assign_add(size) % 2},
-        input_signature=[tf.TensorSpec([1], tf.int64, "size")],
+        lambda size, noise: {"inlining_decision": (module.total.assign_add(size) + noise // 1000) % 2},
+        input_signature=[tf.TensorSpec([1], tf.int64, name) for name in ("size", "noise")],
         autograph=False,
     )
     tf.saved_model.save(module, str(tmp_path), module.call)
+    model, episodes = ModelEvaluator(tmp_path), [Episode(calls)[:101], Episode(calls)[101:300]]
+    expected = np.concatenate([each["size"].cumsum() % 2 for each in episodes])
+    found = explain(model, episodes, against=lambda x: 0)
+    assert found.is_stateful and found.against.first_events == np.flatnonzero(expected)[:10].tolist()
+    assert found.against.disagreements == expected.sum() != (calls["size"][:300].cumsum() % 2).sum()
+    assert by_name(found.features, "changed") == {"size": pytest.approx(0.5, abs=0.1), "noise": 0}
+    assert explain(model, episodes).features == found.features
     with pytest.raises(SpecError, match="keeps state"):
-        explain(ModelEvaluator(tmp_path), calls)
+        explain(model, episodes, event=0)
+
+
+def test_a_function_that_draws_is_reseeded(calls):
+    random = Random()
+
+    def explore(x):
+        return random.random() < 0.5 if x["size"] < 100 and random.random() < 0.8 else False
+
+    explore.reseed = random.seed
+    found = explain(explore, {name: calls[name] for name in ("size", "noise")})
+    assert found.is_sampling
+    assert by_name(found.features, "changed") == {"size": pytest.approx(0.2, abs=0.03), "noise": 0}
 
 
 def test_a_function_is_explained_like_its_model(inliner, calls, rule):
@@ -181,6 +201,15 @@ def test_rules_find_a_planted_disagreement(inliner, calls, rule):
     top = found.callees[0]
     assert (top.name, top.events) == ("ns::add(int, int)", (calls["size"] < 70).sum())
     assert top.disagreements == (planted(calls) & (calls["size"] < 70)).sum()
+
+
+def test_a_few_scattered_disagreements_get_no_rule(inliner, calls, rule):
+    def odd(x):
+        return (x["size"] + 3 * x["depth"] + 7 * x["noise"]) % 67 == 0
+
+    found = explain(inliner, calls, against=lambda x: rule(x) ^ odd(x))
+    assert found.against.disagreements == odd(calls).sum() > 0
+    assert not found.against.rules and "too scattered" in str(found)
 
 
 def test_rules_for_evictions(evictor, evictions):

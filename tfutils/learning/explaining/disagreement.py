@@ -16,6 +16,7 @@ MOST_RULES, MOST_CONDITIONS, MOST_CALLEES = 6, 3, 10
 _THRESHOLDS = 512
 _LEAST_GAIN = 1.02  # that a further condition must bring
 _LEAST_SHARE = 0.02  # of the disagreements, that a further rule must add
+_FEWEST = 10  # disagreements in a rule: three conditions can fence in fewer by chance
 
 
 @dataclass(frozen=True)
@@ -135,8 +136,10 @@ def _rules(terms: list[_Term], kind: str, differs: Flags, in_all: int) -> Iterat
             return
         conditions, meets = _grown(terms, differs, left)
         added = differs & left & meets
+        if added.sum() < max(_LEAST_SHARE * in_all, _FEWEST):
+            return
         # With no condition, a rule is worth stating only if it is nearly always right.
-        if added.sum() < _LEAST_SHARE * in_all or (not conditions and differs.mean() < 1 / _LEAST_GAIN):
+        if not conditions and differs.mean() < 1 / _LEAST_GAIN:
             return
         yield Rule(conditions, kind, int(meets.sum()), int((differs & meets).sum())), added
         left &= ~meets
@@ -146,7 +149,7 @@ def _grown(terms: list[_Term], differs: Flags, left: Flags) -> tuple[list[Condit
     """A rule's score is the disagreements that it finds, times the square of how often it is right."""
 
     def score(hits: Array, events: Array) -> Array:
-        return np.asarray(hits * (hits / np.maximum(events, 1)) ** 2)
+        return np.asarray((hits >= _FEWEST) * hits * (hits / np.maximum(events, 1)) ** 2)
 
     def meeting(conditions: list[tuple[Condition, Flags]]) -> Flags:
         return np.asarray(np.all([np.ones_like(left), *(meets for _, meets in conditions)], axis=0))

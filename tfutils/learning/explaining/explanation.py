@@ -30,6 +30,7 @@ class Explanation:
     advisor: str
     events: int
     is_sampling: bool
+    is_stateful: bool
     mean: float  # the share inlined, the share that evict nothing, or the mean priority
     illegal: int  # decisions that LLVM must not be given
     features: list[Importance]  # the most important first
@@ -85,6 +86,11 @@ def explain(
     if event is not None and event >= len(events):
         raise DataError(f"there is no event {event}: the logs hold {len(events):,}, numbered from 0")
     wanted = events.calls(call).tolist() if call is not None else [] if event is None else [int(event)]
+    if wanted and isinstance(policies[0], ModelEvaluator) and policies[0].is_stateful:
+        raise SpecError(
+            f"{policies[0].path} keeps state from one event to the next, so one event's features do not "
+            "settle its decision. Leave out the event or call, and its features can still be ranked"
+        )
     chosen = _advisor(models, events, advisor)
     first, *second = (Subject(policy, events, chosen, int(seed)) for policy in policies)
     last = None if first.mask is None else first.mask.shape[1] - 1
@@ -92,6 +98,7 @@ def explain(
         chosen.name,
         len(events),
         first.is_sampling,
+        first.is_stateful,
         float(first.outcome.level(first.decisions, last).mean()),
         first.illegal,
         importances(first, np.random.default_rng(seed)),

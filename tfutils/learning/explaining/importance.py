@@ -36,8 +36,10 @@ def importances(subject: Subject, random: np.random.Generator) -> list[Importanc
     total, outcome = len(subject.events), subject.outcome
     count = int(np.clip(total * -(-SHUFFLED_ROWS[0] // total), *SHUFFLED_ROWS))
     events = np.sort(spread(total, count, random))
+    if subject.is_stateful:
+        events = np.arange(min(total, SHUFFLED_ROWS[0]))
     rows = subject.rows(events)
-    borrowed = subject.borrower(events, spread(total, count, random), random)
+    borrowed = subject.borrower(events, spread(total, len(events), random), random)
     before = subject.decide(rows)
 
     def importance(name: str) -> Importance:
@@ -51,6 +53,8 @@ def importances(subject: Subject, random: np.random.Generator) -> list[Importanc
         key=lambda each: (each.mean_change or 0, each.changed),
         reverse=True,
     )
+    if subject.is_stateful:  # a curve takes events out of their order
+        return ranked
     events = spread(total, CURVE_ROWS if subject.is_sampling else min(total, CURVE_ROWS), random)
     for rank, each in enumerate(ranked[:CURVED_FEATURES]):
         if each.changed or each.mean_change:

@@ -31,6 +31,8 @@ def report_blocks(explanation: "Explanation", is_page: bool) -> Iterator[Block]:
     opening += f"The policy {outcome.summary.format(explanation.mean)}."
     if explanation.is_sampling:
         opening += " It draws its decisions, so an event is always compared with itself under the same draw."
+    if explanation.is_stateful:
+        opening += " It keeps state, so each episode is replayed in order, and later effects count too."
     yield opening
     if explanation.illegal:
         yield f"{explanation.illegal:,} of its decisions are illegal, and would stop a build."
@@ -57,7 +59,7 @@ def _features(features: list[Importance], outcome: Outcome, is_page: bool) -> It
     rows = [
         [
             each.name,
-            *[f"{each.changed:.1%}", _number(each.mean_change)][: len(figures)],
+            *[_share(each.changed), _number(each.mean_change)][: len(figures)],
             each.unit or "",
             each.meaning or "",
         ]
@@ -89,9 +91,8 @@ def _event(event: EventExplanation, explanation: "Explanation", is_page: bool) -
     yield Heading(f"Event {event.index}: {usually}{words(event.decision)}")
     facts = [f"Its episode is {brief(demangled(event.context))}."] if event.context else []
     if event.callee:
-        facts.append(
-            f"{brief(event.caller or '')} calls {brief(event.callee)}{f' at {event.location}' if event.location else ''}."
-        )
+        place = f" at {event.location}" if event.location else ""
+        facts.append(f"{brief(event.caller or '')} calls {brief(event.callee)}{place}.")
     if event.other_events:
         others = ", ".join(map(str, event.other_events[:_TOP])) + (", ..." * (len(event.other_events) > _TOP))
         facts.append(f"{len(event.other_events):,} more event(s) match: {others}.")
@@ -133,7 +134,7 @@ def _event(event: EventExplanation, explanation: "Explanation", is_page: bool) -
             flip.name + ("" if flip.element is None else f"[{flip.element}]"),
             str(flip.value),
             str(flip.new_value),
-            f"{flip.distance:.1%}",
+            _share(flip.distance),
             words(flip.decision),
         ]
         for flip in event.flips[: _TOP if is_page else _TOP_FLIPS]
@@ -148,7 +149,7 @@ def _against(against: Disagreement, events: int) -> Iterator[Block]:
         return
     kinds = "; ".join(f"in {count:,} {kind}" for kind, count in against.kinds.items() if count)
     yield (
-        f"They disagree on {against.disagreements:,} event(s), or {against.share:.1%}: {kinds}. "
+        f"They disagree on {against.disagreements:,} event(s), or {_share(against.share)}: {kinds}. "
         f"The earliest: {', '.join(map(str, against.first_events))}."
     )
     if against.rules:
@@ -159,6 +160,8 @@ def _against(against: Disagreement, events: int) -> Iterator[Block]:
             rows.append([tests[0], rule.kind, f"{rule.disagreements:,} of {rule.events:,}"])
             rows += [[f"... and {test}", "", ""] for test in tests[1:]]
         yield Table(["When", "Then", "True of"], rows, (0, 1))
+    else:
+        yield "They are too few or too scattered for a short rule to describe."
     if against.callees:
         yield "The callees that they disagree on most:"
         rows = [[f"{each.disagreements:,}", f"{each.events:,}", brief(each.name)] for each in against.callees]
@@ -171,6 +174,10 @@ def _number(value: Any, sign: str = "") -> str:
     if isinstance(value, int) or 1e4 <= abs(value) < 1e12:
         return f"{round(value):{sign}}"
     return f"{value:{sign}.4g}"
+
+
+def _share(share: float) -> str:
+    return "<0.1%" if 0 < share < 0.001 else f"{share:.1%}"
 
 
 def _mean(mean: float, outcome: Outcome) -> str:
@@ -190,7 +197,11 @@ def _points(curve: Curve, outcome: Outcome) -> str:
     steps = np.abs(np.diff(curve.means))
     largest = [at for at in np.argsort(-steps, kind="stable")[:2] if steps[at]]
     picks = sorted({0, len(steps), *largest, *(at + 1 for at in largest)})
-    return "  ".join(f"{_number(curve.values[at])}: {_mean(curve.means[at], outcome)}" for at in picks)
+    labels = [_number(curve.values[at]) for at in picks]
+    if len(set(labels)) < len(labels):
+        labels = [f"{curve.values[at]:.8g}" for at in picks]
+    means = (_mean(curve.means[at], outcome) for at in picks)
+    return "  ".join(f"{label}: {mean}" for label, mean in zip(labels, means, strict=True))
 
 
 def _draw_curves(feature: Importance, outcome: Outcome, axes: "Axes") -> None:
@@ -201,7 +212,7 @@ def _draw_curves(feature: Importance, outcome: Outcome, axes: "Axes") -> None:
     values = np.unique([value for curve in feature.curves for value in curve.values]).astype(float)
     are_whole = not (values % 1).any()
     label = feature.unit or ""
-    if are_whole and np.median(np.abs(values)) < np.abs(values).max() / 8:  # a long tail
+    if are_whole and np.median(np.abs(values)) < np.abs(values).max() / 4:  # a long tail
         axes.set_xscale(
             "symlog", linthresh=max(1, 10 ** np.floor(np.log10(np.abs(values[values != 0]).min())))
         )

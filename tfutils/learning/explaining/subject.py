@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Mapping
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -24,13 +25,13 @@ DRAWS = 101  # for a sampling policy's usual decision
 class Subject:
     def __init__(self, policy: Any, events: Events, advisor: Advisor, seed: int) -> None:
         self.events, self.advisor, self.outcome = events, advisor, OUTCOMES[advisor.name]
-        self.is_sampling = False
+        self.is_sampling = self.is_stateful = False
         self.unread: list[str] = []  # inputs that the decision does not depend on
         self._run: Callable[[Mapping[str, Array]], Array]
         if isinstance(policy, ModelEvaluator):
             names = self._take_model(policy, seed)
         else:
-            names = self._take_function(policy)
+            names = self._take_function(policy, seed)
         self.mask: Flags | None = None
         if self.outcome.has_mask:
             self.mask = events.column("mask").reshape(len(events), -1) == 1
@@ -38,15 +39,8 @@ class Subject:
         outputs = self._run(self.columns)
         self.decisions = self.outcome.cleaned(outputs)
         self.illegal = int(np.count_nonzero(~self.outcome.is_legal(outputs, self.mask)))
-        if not isinstance(policy, ModelEvaluator) and (self.decide(self.columns) != self.decisions).any():
-            raise SpecError("the function gave two answers for one event, so its features cannot explain it")
 
     def _take_model(self, model: ModelEvaluator, seed: int) -> list[str]:
-        if model.is_stateful:
-            raise SpecError(
-                f"{model.path} keeps state from one event to the next, so an event's features do not "
-                "settle its decision, and cannot explain it"
-            )
         decision = model.output_specs[0]
         if decision.spec.element_count != 1 or decision.spec.dtype == object:
             raise SpecError(
@@ -55,13 +49,23 @@ class Subject:
             )
         if not model.needed_inputs:
             raise SpecError(f"{model.path} reads no feature, so there is nothing to explain")
-        self.is_sampling = model.is_sampling
-        if self.is_sampling:
-            model = copy.copy(model)  # the caller's own draws go on undisturbed
+        self.is_sampling, self.is_stateful = model.is_sampling, model.is_stateful
+        if self.is_sampling or self.is_stateful:
+            model = copy.copy(model)  # the caller's own draws and state go on undisturbed
+
+        def from_saved_state(columns: Mapping[str, Array]) -> Array:
+            model.reset()
+            return model.evaluate_batch(columns)[decision.name].reshape(-1)
 
         def run(columns: Mapping[str, Array]) -> Array:
             model.reseed(seed)  # row N always gets the same draws, so only features change its decision
-            return model.evaluate_batch(columns)[decision.name].reshape(-1)
+            if not self.is_stateful:
+                return from_saved_state(columns)
+            # With state, the rows are always the log's first events, in their order.
+            count = len(next(iter(columns.values())))
+            spans = pairwise(np.unique(self.events.starts.clip(max=count)))
+            episodes = ({name: each[start:end] for name, each in columns.items()} for start, end in spans)
+            return np.concatenate(list(map(from_saved_state, episodes)))
 
         self._run = run
         parts = [input_columns(model.inputs, episode)[0] for episode in self.events.episodes]
@@ -69,7 +73,7 @@ class Subject:
         self.unread = [spec.name for spec in model.feature_specs if spec.name not in model.needed_inputs]
         return list(model.needed_inputs)
 
-    def _take_function(self, function: Any) -> list[str]:
+    def _take_function(self, function: Any, seed: int) -> list[str]:
         episodes, decision = self.events.episodes, self.advisor.decision
         self.columns = {
             name: self.events.column(name)
@@ -81,13 +85,26 @@ class Subject:
         )
         decide = as_decider(function).bind(header, recording=False)
 
-        def run(columns: Mapping[str, Array]) -> Array:
-            answers = [np.ravel(decide(record.tobytes())) for record in Episode(columns).to_records()]
+        reseed = getattr(function, "reseed", None)
+
+        def run(columns: Mapping[str, Array], seed: int = seed) -> Array:
+            answers = []
+            for row, record in enumerate(Episode(columns).to_records()):
+                if reseed:  # for each row, since how many draws a row takes may depend on its features
+                    reseed((seed * 1_000_003 + row) % 2**31)
+                answers.append(np.ravel(decide(record.tobytes())))
             if (outputs := np.concatenate(answers)).size != len(answers) or outputs.dtype.kind not in "biuf":
                 raise DataError(f"the function must give one number for an event, not {answers[0]!r:.80}")
             return outputs
 
         self._run = run
+        first = run(self.columns)
+        if not np.array_equal(first, run(self.columns), equal_nan=True):
+            raise SpecError(
+                "the function gave two answers for one event, so its features cannot explain it. "
+                "One that draws at random needs a `reseed`"
+            )
+        self.is_sampling = bool(reseed) and not np.array_equal(first, run(self.columns, seed + 1), True)
         return list(self.columns)
 
     def decide(self, columns: Mapping[str, Array]) -> Array:
