@@ -57,7 +57,7 @@ def blocks_as_text(blocks: Iterable[Block], is_markdown: bool = False) -> str:
     return "\n\n".join(lines)
 
 
-def report_blocks(comparison: Comparison, is_page: bool) -> Iterator[Block]:
+def summary_blocks(comparison: Comparison) -> Iterator[Block]:
     setup = comparison.setup
     subject = f" of {setup.program}" if setup.program else ""
     yield f"The {comparison.measure}{subject}, against the plain build:"
@@ -78,6 +78,11 @@ def report_blocks(comparison: Comparison, is_page: bool) -> Iterator[Block]:
             if setup.link
             else "Those modules are left out of every total."
         )
+
+
+def report_blocks(comparison: Comparison, is_page: bool) -> Iterator[Block]:
+    setup = comparison.setup
+    yield from summary_blocks(comparison)
     for result in comparison.policies:
         yield Heading(result.name)
         yield from _details(result, comparison, is_page)

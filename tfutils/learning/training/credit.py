@@ -77,7 +77,7 @@ def _causes_of_bodies(
     for caller in {**new.calls, **old.calls}:
         before, after = old.calls.get(caller, nothing), new.calls.get(caller, nothing)
         differing = {callee for (callee, _), _ in before.items() ^ after.items()}
-        for callee, inlined in before.keys() | after.keys():
+        for callee, inlined in before | after:
             if inlined or callee in differing:
                 causes[caller] |= causes[callee]
             is_reversed = (callee, inlined) not in before and (callee, not inlined) in before

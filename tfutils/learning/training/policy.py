@@ -7,7 +7,7 @@ keys: for its callee's shape; for that in this caller; and for all that is known
 import hashlib
 import io
 import struct
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import Any
@@ -23,6 +23,9 @@ from tfutils.quiet_tensorflow import import_tensorflow
 
 Keys = tuple[int, int, int]  # the coarsest first
 LEVELS = range(3)
+
+# In a model's folder, so that training can go on from it.
+POLICY_FILE = "assets/tfutils_policy.npy"
 
 _CLIP = 1 << 20  # with factors of 36 bits, no sum overflows
 _COVERED = (len(CALLEE_FEATURES), len(CALLEE_FEATURES + CALLER_FEATURES), len(FEATURES))
@@ -60,6 +63,9 @@ class TrainedPolicy(Decider):
 
     def excepting(self, more: Mapping[int, bool]) -> "TrainedPolicy":
         return TrainedPolicy(self.layers, {**self.exceptions, **more})
+
+    def only(self, keys: Iterable[int]) -> "TrainedPolicy":
+        return TrainedPolicy(self.layers, {key: self.exceptions[key] for key in keys})
 
     def bind(self, header: Header, recording: bool) -> Decide:
         sent = [spec.name for spec in header.features]

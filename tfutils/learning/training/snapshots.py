@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,12 +12,14 @@ from numpy.typing import NDArray
 from tfutils.learning.training.network import FEATURES, logits
 from tfutils.learning.training.policy import Keys, TrainedPolicy, keys_of
 from tfutils.llvm.corpus.building.builds import Outcome
+from tfutils.llvm.corpus.building.links import LINK
 from tfutils.llvm.corpus.judging import Build, function_values
 from tfutils.llvm.hosting.advisors import INLINER
 from tfutils.llvm.linking.costs import Cost
+from tfutils.llvm.linking.formats.binary import UNWIND
 from tfutils.logging import Episode
 
-_CLUES = ("cost_estimate", "last_call_to_static_bonus", "call_penalty", "sroa_savings", "callee_basic_block_count")
+_CLUES = ("cost_estimate", "last_call_to_static_bonus", "call_penalty", "sroa_savings")
 _LAST_CALL_BONUS = 15_000  # which LLVM takes off the cost
 
 
@@ -36,6 +38,7 @@ class Unit:
 
     def __init__(self, prefix: str, name: str, outcome: Outcome, policy: TrainedPolicy) -> None:
         self.prefix, self.name, self.outcome = prefix, name, outcome
+        self.is_link = name == LINK
         self.features = feature_rows(outcome.episodes)
         self.keys: list[Keys] = list(map(tuple, keys_of(self.features).tolist()))
         self.by_network: list[bool] = (logits(policy.layers, self.features) > 0).tolist()
@@ -66,7 +69,7 @@ class Unit:
         """For a policy with the same network. If not, the compile would take the same course."""
         return list(map(policy.inlines, self.keys, self.by_network)) != self.inlined
 
-    def _column(self, name: str) -> list:  # type: ignore[type-arg]
+    def _column(self, name: str) -> list[Any]:
         return [value for episode in self.outcome.episodes for value in episode[name].ravel().tolist()]
 
 
@@ -96,15 +99,8 @@ class Program:
         """Each live body, under those of its names that decisions use."""
         whole, prefix = self.link.outcome, self.link.prefix
         known = self.link.names.union(*(unit.names for unit in self.modules.values()))
-        costs = whole.costs
-        if costs is None:
-            values = function_values(whole)
-            # An estimate has no unwind bytes for single functions.
-            is_size = whole.size and not isinstance(whole.measurement, dict)
-            unwind = whole.size.parts["unwind"] / max(len(values), 1) if whole.size and is_size else 0
-            costs = [Cost((name,), value + unwind) for name, value in values.items()]
         found = []
-        for cost in costs:
+        for cost in whole.costs or _plain_costs(self.build):
             names = [prefix + stem(name) for name in cost.names]
             plain = (prefix + stem(name.removeprefix("_")) for name in cost.names)  # Mach-O adds one
             used = known.intersection(names) or known.intersection(plain) or names[:1]
@@ -136,6 +132,16 @@ class Program:
             for unit in matching[:1] or [unit for unit, _ in copies]:
                 kept[unit] |= names
         return kept
+
+
+def _plain_costs(build: Build) -> list[Cost]:
+    """From a measure, or from an estimate, which has no unwind bytes for single functions."""
+    assert build.whole is not None
+    size = build.whole.size
+    outcomes = [build.whole] if size else build.modules.values()
+    values = [item for outcome in outcomes for item in function_values(outcome).items()]
+    unwind = size.parts[UNWIND] if size and not isinstance(build.whole.measurement, dict) else 0
+    return [Cost((name,), value + unwind / len(values)) for name, value in values]
 
 
 @dataclass
@@ -179,6 +185,11 @@ class Snapshot:
         return dict(costs)
 
     @cached_property
+    def droppable(self) -> set[str]:
+        """The live functions that may go when their last call does."""
+        return {name for cost in self.functions if not cost.is_exported for name in cost.names}
+
+    @cached_property
     def sites(self) -> list[Site]:
         return [site for program in self.programs for site in program.sites()]
 
@@ -193,6 +204,17 @@ class Snapshot:
     @property
     def units(self) -> list[Unit]:
         return [unit for program in self.programs for unit in (*program.modules.values(), program.link)]
+
+    def lean_policy(self) -> TrainedPolicy:
+        """Without the exceptions that this build does not need."""
+        exceptions, needed = self.policy.exceptions, set[int]()
+        calls = {call for unit in self.units for call in zip(unit.keys, unit.by_network, strict=True)}
+        for keys, decision in calls:
+            for key in keys:
+                if exceptions.get(key, decision) != decision:
+                    needed.add(key)
+                    decision = not decision
+        return self.policy.only(sorted(needed))
 
     def flipped_by(self, keys: Sequence[int], inlines: bool) -> list[Site]:
         """The live decisions that these new exceptions would change."""

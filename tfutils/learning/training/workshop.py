@@ -1,7 +1,8 @@
 """Builds and links the programs under candidate policies, compiling only the modules that would change."""
 
+import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from tfutils.learning.training.policy import TrainedPolicy
@@ -24,6 +25,7 @@ class Workshop:
     def __init__(self, runner: Runner, judges: Sequence[Judge], plain: Sequence[Build]) -> None:
         self.runner, self.judges, self.plain = runner, judges, plain
         self.failures: list[Failure] = []
+        self.whole_build_seconds = 0.0
         self._users_budget = runner.settings.options.max_decisions
 
     def size(self, builds: Sequence[Build]) -> float:
@@ -34,18 +36,29 @@ class Workshop:
         """What a byte of this function's program counts for, so that small programs matter as much."""
         return self.plain[0].value / self.plain[int(function.partition(":")[0])].value
 
+    def worth(self, saved: Mapping[str, float]) -> float:
+        return sum(self.weight(function) * count for function, count in saved.items())
+
     def build(self, policies: Sequence[TrainedPolicy], base: Snapshot | None = None) -> list[Snapshot | None]:
         """None for a policy under which something failed."""
         if base is not None and self._users_budget is None:
             most = max(unit.outcome.decisions for unit in base.units)
             self._limit(max(_BLOW_UP * most, _LEAST_BUDGET))
         variants = [Variant("a candidate", INLINER, policy) for policy in policies]
+        began = time.monotonic()
         try:
             units = self._compiled(variants, base)
             builds = self._linked(units)
         finally:
             self._limit(self._users_budget)
+        if base is None and policies:
+            self.whole_build_seconds = (time.monotonic() - began) / len(policies)
         return [self._snapshot(variant.function, units[variant], builds[variant]) for variant in variants]
+
+    def tidy(self, kept: Snapshot) -> None:
+        """Deletes the objects of other candidates."""
+        builds = [*self.plain, *(program.build for program in kept.programs)]
+        self.runner.keep_objects({item.object for build in builds for item in build.modules.values()})
 
     def _compiled(self, variants: Sequence[Variant], base: Snapshot | None) -> dict[Variant, list[dict[str, Unit]]]:
         units: dict[Variant, list[dict[str, Unit]]] = {item: [{} for _ in self.judges] for item in variants}

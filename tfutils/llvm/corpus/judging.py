@@ -110,7 +110,7 @@ class Judge:
         return {name: item.object for name, item in found if item and isinstance(item.object, Path)}
 
     def baselines(self, builds: Mapping[Variant, Build]) -> list[Verdict]:
-        """`-Os`, `-Oz` and the best threshold. `builds` has the plain build and the THRESHOLDS."""
+        """`-Os`, `-Oz` and the best threshold. `builds` has the plain build, and some THRESHOLDS."""
         plain, found = builds[PLAIN], {}
         modules = [module for module in self.target.modules if module.name in plain.modules]
         # Bitcode keeps the level that it was made at.
@@ -120,7 +120,7 @@ class Judge:
                 continue
             target = replace(self.target, modules=modules).adding([level])
             found[level] = Judge(self.runner, target, self._measure).build([PLAIN], False)[PLAIN]
-        best = min(THRESHOLDS, key=lambda variant: builds[variant].value)
+        best = min((variant for variant in THRESHOLDS if variant in builds), key=lambda variant: builds[variant].value)
         found[str(best.name)] = builds[best]
         return [
             verdict(name, plain, build)

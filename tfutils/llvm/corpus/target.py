@@ -1,8 +1,11 @@
 """What is judged: the modules of a corpus, and the link that makes a program of them, if one is known."""
 
 import os
+import re
 import shlex
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import zip_longest
 
 from tfutils.errors import SpecError
 from tfutils.llvm.corpus.adapting import Adapter, without_launcher
@@ -36,6 +39,30 @@ class Target:
             for step in self.steps[-1:]
         ]
         return replace(self, modules=modules, steps=self.steps[:-1] + steps)
+
+    def keeping_names(self) -> "Target":
+        """With a link that leaves the mangled name of each function in the file, which changes no size."""
+        if not self.steps:
+            return self
+        *archives, link = self.steps
+        words = [re.sub(r",(-s|--?strip-all)(?=,|$)", "", word) for word in link.words]
+        words = [word for word in words if word not in ("-Wl", "-s", "--strip-all")]
+        if split_program(words)[0] is Clang and any(re.search("wasm(32|64)", word) for word in words):
+            words.append("-Wl,--no-demangle")
+        return replace(self, steps=[*archives, replace(link, words=tuple(words))])
+
+
+def load_targets(
+    corpus: Corpus, adapter: Adapter, link: Words | None, programs: Sequence[str], finds_program: bool
+) -> list[Target]:
+    """Several programs of one build folder, or one from each of several."""
+    items = corpus_items(corpus)
+    if len(items) > 1 and link is None and all(_build_folder([item]) for item in items):
+        if programs and len(programs) != len(items):
+            raise SpecError(f"there are {len(items)} build folders, so give --program for each, in order")
+        pairs = zip_longest(items, programs)
+        return [load_target(item, adapter, None, name, finds_program) for item, name in pairs]
+    return [load_target(items, adapter, link, name, finds_program) for name in list(programs) or [None]]
 
 
 def load_target(

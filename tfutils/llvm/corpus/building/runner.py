@@ -5,7 +5,7 @@ import hashlib
 import os
 import sys
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, CancelledError, Executor, Future, wait
 from dataclasses import replace
 from itertools import islice
@@ -180,6 +180,12 @@ class Runner:
             if isinstance(result, Exception):
                 raise result
         return [results[index] for index in range(len(calls))]
+
+    def keep_objects(self, paths: Container[object]) -> None:
+        """Deletes the others."""
+        for path in Path(self.scratch.folder).glob("*.o"):
+            if path not in paths:
+                path.unlink()
 
     def report(self, failure: Failure) -> None:
         if self._progress:
