@@ -17,10 +17,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_link_options(parser, several=True)
     limit = parser.add_mutually_exclusive_group()
     limit.add_argument("--minutes", type=float, metavar="M", help="for the whole run (default: 5)")
-    limit.add_argument("--rounds", type=int, metavar="N", help="in place of a time; one seed then gives one policy")
-    parser.add_argument("--from", dest="start_from", metavar="MODEL", help="start from this policy, if it is the best at hand")
-    parser.add_argument("--data", metavar="FILE", help="log each flipped decision, with the bytes that it saved")
-    parser.add_argument("--overwrite", action="store_true", help="replace an existing policy, and --data FILE")
+    limit.add_argument(
+        "--rounds", type=int, metavar="N", help="in place of a time; one seed then gives one policy"
+    )
+    parser.add_argument(
+        "--from", dest="start_from", metavar="MODEL", help="start from this policy, if it is the best at hand"
+    )
+    parser.add_argument(
+        "--data", metavar="FILE", help="log each flipped decision, with the bytes that it saved"
+    )
+    parser.add_argument(
+        "--overwrite", action="store_true", help="replace an existing policy, and --data FILE"
+    )
     parser.add_argument("--json", action="store_true", help="print JSON")
 
 
@@ -29,7 +37,9 @@ def run(arguments: argparse.Namespace) -> int:
 
     own = ("link", "program", "minutes", "rounds", "start_from", "data", "overwrite")
     with corpus_keywords(arguments) as keywords:
-        training = train(arguments.corpus, arguments.output, **{name: getattr(arguments, name) for name in own}, **keywords)
+        training = train(
+            arguments.corpus, arguments.output, **{name: getattr(arguments, name) for name in own}, **keywords
+        )
     text = json.dumps(training.to_dict(), indent=2) if arguments.json else str(training)
     print(text.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding), flush=True)
     return 0 if training.policy else NO_GAIN

@@ -1,7 +1,7 @@
 """Shares out the difference between two builds among the moves that made it.
 
-A flip has sequels. Its caller gets another shape, so the calls to that may be decided otherwise; callees gain
-or lose users, which tips decisions in other functions; and functions appear or go. Each is traced to its cause.
+A flip has sequels, and each is traced to its cause: the caller gets another shape, so the calls to it may be
+decided otherwise; callees gain or lose users, which tips decisions elsewhere; and functions appear or go.
 """
 
 from collections import Counter, defaultdict

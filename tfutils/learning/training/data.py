@@ -27,6 +27,8 @@ def measured_episodes(measured: Sequence[Credit], round_number: int) -> Iterator
         asked = Episode.concatenate(unit.outcome.episodes, "")[rows]
         columns = {name: column for name, column in asked.items() if name != GROWTH_LIMIT}
         columns |= {INLINER.decision: decisions.astype(np.int64)[:, None], TOGETHER: counts[:, None]}
-        parts[unit.prefix, unit.name].append(asked.replace(columns=columns, rewards=rewards.astype(np.float32)[:, None]))
+        parts[unit.prefix, unit.name].append(
+            asked.replace(columns=columns, rewards=rewards.astype(np.float32)[:, None])
+        )
     for (_, name), episodes in sorted(parts.items(), key=lambda item: item[0]):
         yield Episode.concatenate(episodes, f"{name}#{round_number}")

@@ -1,4 +1,4 @@
-"""Guesses what a move will save, from what the link shows and no policy can see. It only orders the trials."""
+"""Guesses what a move will save, from what the link shows and no policy can see. It orders the trials."""
 
 from collections.abc import Sequence
 

@@ -89,9 +89,16 @@ def train(
         workshop = Workshop(runner, judges, [_plain_build(judge, adapter, measure) for judge in judges])
         free = [free_builds(judge, plain) for judge, plain in zip(judges, workshop.plain, strict=True)]
         baselines = [judge.baselines(builds) for judge, builds in zip(judges, free, strict=True)]
-        sources = [runner.checked_plan(item).key for judge, plain in zip(judges, workshop.plain, strict=True) for item in judge.target.modules if item.name in plain.modules]
+        sources = [
+            runner.checked_plan(item).key
+            for judge, plain in zip(judges, workshop.plain, strict=True)
+            for item in judge.target.modules
+            if item.name in plain.modules
+        ]
         digests = [model.digest for model in models.values()]
-        key = cache_key(["train", os.path.abspath(folder), repr((minutes, rounds, seed, data)), *digests, *sources])
+        key = cache_key(
+            ["train", os.path.abspath(folder), repr((minutes, rounds, seed, data)), *digests, *sources]
+        )
         state, best = _resumed(workshop, key) or _started(workshop, free, models, seed, data is not None)
         began -= state.curve[-1].seconds if state.curve else 0
         best = Rounds(workshop, state, key, began, progress).run(best, rounds, minutes or _MINUTES)
@@ -118,9 +125,13 @@ def train(
     return training
 
 
-def export(policy: TrainedPolicy, folder: Path, seen: Snapshot, extras: Mapping[str, str] | None = None) -> None:
+def export(
+    policy: TrainedPolicy, folder: Path, seen: Snapshot, extras: Mapping[str, str] | None = None
+) -> None:
     """The export is checked on decisions of a build."""
-    rows = [row for unit in seen.units for row in unit.features[:: max(len(seen.sites) // _CHECKED_EVENTS, 1)]]
+    rows = [
+        row for unit in seen.units for row in unit.features[:: max(len(seen.sites) // _CHECKED_EVENTS, 1)]
+    ]
     export_policy(
         policy.tensorflow_logits,
         folder,
@@ -155,11 +166,15 @@ def _check_outputs(folder: Path, data: str | os.PathLike[str] | None, overwrite:
     if taken and not overwrite:
         raise SpecError(f"{taken[0]} exists; pass --overwrite to replace it")
     check_destination(folder, overwrite)
-    if not os.access(next(path for path in (folder.absolute(), *folder.absolute().parents) if path.exists()), os.W_OK):
+    if not os.access(
+        next(path for path in (folder.absolute(), *folder.absolute().parents) if path.exists()), os.W_OK
+    ):
         raise SpecError(f"{folder} cannot be written")
 
 
-def _models(start_from: str | os.PathLike[str] | ModelEvaluator | None, targets: list[Target]) -> dict[str, ModelEvaluator]:
+def _models(
+    start_from: str | os.PathLike[str] | ModelEvaluator | None, targets: list[Target]
+) -> dict[str, ModelEvaluator]:
     models = {}
     if start_from is not None:
         given = start_from if isinstance(start_from, ModelEvaluator) else ModelEvaluator(start_from)
@@ -211,7 +226,9 @@ def _publish(
 ) -> tuple[list[Comparison], bool]:
     """Exports the policy, builds the export as `run` would, and keeps it if that beats the plain build."""
     runner, comparisons = workshop.runner, []
-    runner.settings = replace(runner.settings, options=replace(runner.settings.options, record=False, call_sites=False))
+    runner.settings = replace(
+        runner.settings, options=replace(runner.settings.options, record=False, call_sites=False)
+    )
     with contextlib.suppress(_NoGainError), staged_model(folder, overwrite) as staged:
         export(best.lean_policy(), staged, best)
         model = ModelEvaluator(staged)
@@ -221,7 +238,9 @@ def _publish(
             if build.whole is None:
                 raise CompilerError(f"the exported model does not build: {build.failures[0]}")
             result = judge.result(variant, plain, build, model.digest)
-            comparisons.append(Comparison(judge.measure_name, [result], plain.failures, free, judge.setup(plain, [variant])))
+            comparisons.append(
+                Comparison(judge.measure_name, [result], plain.failures, free, judge.setup(plain, [variant]))
+            )
         if not (has_gained := workshop.size(builds) < 1):
             raise _NoGainError
     return comparisons, has_gained

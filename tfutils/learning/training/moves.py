@@ -84,6 +84,19 @@ def _move(
         ending = [name for name in calls if name not in base.costs]
     dropped = sum(base.costs.get(name, 0) for name in ending)
     spread = (variance + (dropped / 4) ** 2 + 200 * len(ending)) ** 0.5
-    signed = (copies, costs / 10, penalties / 25, savings / 10, len(ending), sum(map(bodies.__getitem__, ending)) / 10)
-    clues = (*(value if inlines else -value for value in signed), dropped, copies, spread / 10, spread / 10 * inlines)
+    signed = (
+        copies,
+        costs / 10,
+        penalties / 25,
+        savings / 10,
+        len(ending),
+        sum(map(bodies.__getitem__, ending)) / 10,
+    )
+    clues = (
+        *(value if inlines else -value for value in signed),
+        dropped,
+        copies,
+        spread / 10,
+        spread / 10 * inlines,
+    )
     return Move(keys, inlines, sites, footprint.union(ending), clues, spread)

@@ -29,8 +29,10 @@ FEATURES = CALLEE_FEATURES + CALLER_FEATURES + PASSING_FEATURES
 
 _COST, _USERS = FEATURES.index("cost_estimate"), FEATURES.index("callee_users")
 # Logarithms alone would blur the small costs and counts on which most decisions turn.
-_COST_STEPS = np.float32([-20, -10, -5, 0, 5, 10, 15, 20, 25, 30, 35, 40, 45, 50, 60, 75, 100, 150, 250])
-_USER_STEPS = np.float32([2, 3, 4, 5, 7])
+_COST_STEPS = np.array(
+    [-20, -10, -5, 0, 5, 10, 15, 20, 25, 30, 35, 40, 45, 50, 60, 75, 100, 150, 250], np.float32
+)
+_USER_STEPS = np.array([2, 3, 4, 5, 7], np.float32)
 _WIDTHS = (len(FEATURES) + len(_COST_STEPS) + len(_USER_STEPS) + 1, 32, 16, 1)
 _BATCH, _RATE, _DECAY = 512, 3e-3, 0.02
 

@@ -45,7 +45,7 @@ _CERTAIN = 1000.0  # a logit beyond any of the network's
 def keys_of(features: Any, xp: Any = np) -> Any:
     """Of rows of FEATURES. A key's remainder by 3 is its level."""
     clipped = xp.maximum(xp.minimum(features, np.int64(_CLIP)), np.int64(-_CLIP))
-    return xp.sum(clipped[:, None, :] * (3 * (_FACTORS // 3)), axis=2) + np.int64(LEVELS)
+    return xp.sum(clipped[:, None, :] * (3 * (_FACTORS // 3)), axis=2) + np.array(LEVELS)
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,14 +84,14 @@ class TrainedPolicy(Decider):
         result = logits(self.layers, features, tf.experimental.numpy)
         for level in LEVELS:
             if table := sorted(key for key in self.exceptions if key % 3 == level):
-                signs = np.float32([1 if self.exceptions[key] else -1 for key in table])
-                found = tf.cast(tf.equal(keys[:, level : level + 1], np.int64(table)), tf.float32)
+                signs = np.array([1 if self.exceptions[key] else -1 for key in table], np.float32)
+                found = tf.cast(tf.equal(keys[:, level : level + 1], np.array(table)), tf.float32)
                 sign = tf.reduce_sum(found * signs, 1)
                 result = tf.where(tf.equal(sign, 0), result, sign * _CERTAIN)
         return result
 
     def to_bytes(self) -> bytes:
-        table = np.int64(sorted(self.exceptions.items())).reshape(-1, 2)
+        table = np.array(sorted(self.exceptions.items()), np.int64).reshape(-1, 2)
         with io.BytesIO() as file:
             for array in (table, *self.layers):
                 np.save(file, array)

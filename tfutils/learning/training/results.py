@@ -21,7 +21,7 @@ PAGE = "report.html"
 
 @dataclass(frozen=True)
 class Training:
-    """`comparisons` has the exported model's verdict on each program. `policy` is None if it gained nothing."""
+    """`comparisons` has the exported model's verdict on each program. Without a gain, there is no `policy`."""
 
     policy: Path | None
     comparisons: list[Comparison]
@@ -53,7 +53,8 @@ class Training:
         if self.policy is None:
             return f"{text}\n\nNothing beat the plain build, so no policy was written."
         lines = "".join(f"\n  {system}: {words}" for system, words in self.usage.items())
-        return f"{text}\n\nThe report is {self.policy / PAGE}. To use the policy, with the same compiler and flags:{lines}"
+        advice = "To use the policy, keep the compiler and flags, and add"
+        return f"{text}\n\nThe report is {self.policy / PAGE}. {advice}:{lines}"
 
     def write_html(self, path: str | os.PathLike[str]) -> None:
         write_page(path, f"A trained inlining policy: {self.percent:+.2f}%", list(self._page()))
@@ -61,7 +62,9 @@ class Training:
     def _page(self) -> Iterator[Block]:
         yield self._story()
         yield plot("The best size so far", self._draw_curve)
-        yield Table(["Build system", "With the same compiler and flags, add"], list(self.usage.items()), (0, 1))
+        yield Table(
+            ["Build system", "With the same compiler and flags, add"], list(self.usage.items()), (0, 1)
+        )
         for comparison in self.comparisons:
             yield Heading(comparison.setup.program or "The program")
             yield from report_blocks(comparison, is_page=True)
@@ -69,15 +72,19 @@ class Training:
     def _story(self) -> str:
         first, last = self.curve[0], self.curve[-1]
         return (
-            f"Training started from {self.start}, at {first.percent:+.2f}%, and measured {self.moves:,} moves in "
-            f"{last.round} round(s). It took {self.seconds:,.0f} s. The figures below are from building the exported model."
+            f"Training started from {self.start}, at {first.percent:+.2f}%, and measured {self.moves:,} "
+            f"moves in {last.round} round(s). It took {self.seconds:,.0f} s. "
+            "The figures below are from building the exported model."
         )
 
     def _draw_curve(self, axes: "Axes") -> None:
         _, seconds, percents = zip(*self.curve, strict=True)
         axes.plot(seconds, percents, marker="o", markersize=4, drawstyle="steps-post", label="the policy")
         axes.axhline(0, color="black", linewidth=0.8, label="the plain build")
-        free = [min((item.total.percent or 0 for item in each.baselines if item.total), default=0) for each in self.comparisons]
+        free = [
+            min((item.total.percent or 0 for item in each.baselines if item.total), default=0)
+            for each in self.comparisons
+        ]
         if best := sum(free) / len(free):
             axes.axhline(best, color="grey", linestyle="--", label="the best free flag")
         axes.set(xlabel="seconds", ylabel="change in % (down is better)", xlim=(0, None))
@@ -92,7 +99,11 @@ def usage(folder: Path, targets: list[Target], hosts_links: bool) -> dict[str, s
         for module in target.modules
     }
     steps = ["COMPILER", "LINKER"] if hosts_links else ["COMPILER"]
-    cmake = (f"-DCMAKE_{name}_{step}_LAUNCHER={shlex.quote(';'.join(launcher))}" for name in sorted(compilers) for step in steps)
+    cmake = (
+        f"-DCMAKE_{name}_{step}_LAUNCHER={shlex.quote(';'.join(launcher))}"
+        for name in sorted(compilers)
+        for step in steps
+    )
     make = (
         f"{'CC' if name == 'C' else name}={shlex.quote(shlex.join([*launcher, *program]).replace('$', '$$'))}"
         for name, program in sorted(compilers.items())

@@ -47,7 +47,12 @@ class Search:
             self.is_exhausted = True
             return base, []
         random = np.random.default_rng([self.seed, self.rounds])
-        trials = deal(moves, self._hopes(moves, workshop) * random.lognormal(0, _JITTER, len(moves)), _TRIALS, most_modules)
+        trials = deal(
+            moves,
+            self._hopes(moves, workshop) * random.lognormal(0, _JITTER, len(moves)),
+            _TRIALS,
+            most_modules,
+        )
         self._tried.update((move.change, len(move.sites)) for trial in trials for move in trial)
         results = measure(workshop, base, trials)
         measured = [credit for some in results for credit in some]
@@ -132,10 +137,14 @@ def measure(workshop: Workshop, base: Snapshot, trials: Sequence[list[Move]]) ->
 def combine(workshop: Workshop, base: Snapshot, winners: list[Move]) -> Snapshot:
     best = latest = base
     for _ in range(BUILDS_A_ROUND - _TRIALS):
-        [built] = workshop.build([base.policy.excepting(exceptions_of(winners))], latest) if winners else [None]
+        [built] = (
+            workshop.build([base.policy.excepting(exceptions_of(winners))], latest) if winners else [None]
+        )
         if built is None:
             break
         best, latest = min(best, built, key=lambda snapshot: snapshot.size), built
-        confirmed = [credit.move for credit in credits(base, built, winners) if workshop.worth(credit.saved) > 0]
+        confirmed = [
+            credit.move for credit in credits(base, built, winners) if workshop.worth(credit.saved) > 0
+        ]
         winners = confirmed if len(confirmed) < len(winners) else []
     return best

@@ -1,4 +1,4 @@
-"""One build of the programs under a policy: every decision, where it ended up, and what each function costs."""
+"""One build under a policy: every decision, where it ended up, and what each function costs."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -52,7 +52,7 @@ class Unit:
     def clues(self) -> list[list[int]]:
         """To the bytes that inlining each call adds."""
         cost, is_last, *others = (self.features[:, FEATURES.index(name)] for name in _CLUES)
-        return np.stack([np.maximum(cost + is_last * _LAST_CALL_BONUS, -100), *others], 1).tolist()
+        return list(np.stack([np.maximum(cost + is_last * _LAST_CALL_BONUS, -100), *others], 1).tolist())
 
     @cached_property
     def calls(self) -> dict[str, Counter[tuple[str, bool]]]:
@@ -111,13 +111,15 @@ class Program:
         linked = _Flow({name: {name} for cost in self.functions for name in cost.names})
         yield from linked.follow(self.link)
         for unit, kept in self.kept.items():
-            yield from _Flow({name: set(linked.ends[name]) for name in kept & linked.ends.keys()}).follow(unit)
+            yield from _Flow({name: set(linked.ends[name]) for name in kept & linked.ends.keys()}).follow(
+                unit
+            )
 
     @cached_property
     def kept(self) -> dict[Unit, set[str]]:
         """The functions that the link takes from each module.
 
-        It takes the first copy of an inline function, and the size tells which that was. Of bitcode, any may be.
+        It takes the first copy of an inline function, which its size shows; of bitcode, any copy.
         """
         prefix, whole = self.link.prefix, self.link.outcome.size
         kept = {unit: set() if unit.outcome.size else unit.names for unit in self.modules.values()}

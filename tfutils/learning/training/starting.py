@@ -1,4 +1,4 @@
-"""Where training starts: the best of the heuristic, the free thresholds, the built-in policy and the user's."""
+"""Training starts from the best of the heuristic, the free thresholds, the built-in policy and --from."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -50,7 +50,9 @@ def best_start(
     return min(built, key=lambda pair: pair[1].size)
 
 
-def _policy_of(name: str, model: ModelEvaluator, workshop: Workshop, random: np.random.Generator) -> TrainedPolicy:
+def _policy_of(
+    name: str, model: ModelEvaluator, workshop: Workshop, random: np.random.Generator
+) -> TrainedPolicy:
     if POLICY_FILE not in model.files:
         variant = workshop.runner.variant(name, model, INLINER.name, int(random.integers(1 << 32)))
         return _imitation(workshop, [variant] * len(workshop.judges), random)
@@ -72,9 +74,18 @@ def _imitation(workshop: Workshop, variants: Sequence[Variant], random: np.rando
     features = feature_rows(episodes)
     decisions = np.concatenate([episode[INLINER.decision].ravel() != 0 for episode in episodes])
     # Targets short of certainty keep the weights small.
-    layers = fitted(random_layers(random), features, 0.02 + 0.96 * decisions, np.ones(len(features)), _IMITATION_STEPS, random)
+    layers = fitted(
+        random_layers(random),
+        features,
+        0.02 + 0.96 * decisions,
+        np.ones(len(features)),
+        _IMITATION_STEPS,
+        random,
+    )
     missed = (logits(layers, features) > 0) != decisions
-    return TrainedPolicy(layers, dict(zip(keys_of(features[missed])[:, -1].tolist(), decisions[missed].tolist(), strict=True)))
+    return TrainedPolicy(
+        layers, dict(zip(keys_of(features[missed])[:, -1].tolist(), decisions[missed].tolist(), strict=True))
+    )
 
 
 def _sampled(judge: Judge, plain: Build, variants: Sequence[Variant]) -> dict[Variant, Build]:

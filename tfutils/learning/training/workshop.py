@@ -30,7 +30,9 @@ class Workshop:
 
     def size(self, builds: Sequence[Build]) -> float:
         """The mean over the programs, with each plain build as 1."""
-        return sum(build.value / plain.value for build, plain in zip(builds, self.plain, strict=True)) / len(builds)
+        return sum(build.value / plain.value for build, plain in zip(builds, self.plain, strict=True)) / len(
+            builds
+        )
 
     def weight(self, function: str) -> float:
         """What a byte of this function's program counts for, so that small programs matter as much."""
@@ -60,7 +62,9 @@ class Workshop:
         builds = [*self.plain, *(program.build for program in kept.programs)]
         self.runner.keep_objects({item.object for build in builds for item in build.modules.values()})
 
-    def _compiled(self, variants: Sequence[Variant], base: Snapshot | None) -> dict[Variant, list[dict[str, Unit]]]:
+    def _compiled(
+        self, variants: Sequence[Variant], base: Snapshot | None
+    ) -> dict[Variant, list[dict[str, Unit]]]:
         units: dict[Variant, list[dict[str, Unit]]] = {item: [{} for _ in self.judges] for item in variants}
         places: dict[Module, dict[Variant, list[int]]] = defaultdict(lambda: defaultdict(list))
         for index, judge in enumerate(self.judges):
@@ -78,7 +82,9 @@ class Workshop:
                     self.failures.append(outcome)
                     continue
                 for index in places[module][variant]:
-                    units[variant][index][module.name] = Unit(f"{index}:", module.name, outcome, variant.function)
+                    units[variant][index][module.name] = Unit(
+                        f"{index}:", module.name, outcome, variant.function
+                    )
         return units
 
     def _linked(self, units: dict[Variant, list[dict[str, Unit]]]) -> dict[Variant, list[Build]]:
@@ -88,11 +94,15 @@ class Workshop:
         }
         for index, (judge, plain) in enumerate(zip(self.judges, self.plain, strict=True)):
             own = {variant: programs[index] for variant, programs in builds.items()}
-            judge.link({key: build for key, build in own.items() if len(build.modules) == len(plain.modules)}, False)
+            judge.link(
+                {key: build for key, build in own.items() if len(build.modules) == len(plain.modules)}, False
+            )
             self.failures += (failure for build in own.values() for failure in build.failures)
         return builds
 
-    def _snapshot(self, policy: TrainedPolicy, units: list[dict[str, Unit]], builds: list[Build]) -> Snapshot | None:
+    def _snapshot(
+        self, policy: TrainedPolicy, units: list[dict[str, Unit]], builds: list[Build]
+    ) -> Snapshot | None:
         programs = []
         for index, (judge, some, build) in enumerate(zip(self.judges, units, builds, strict=True)):
             if not isinstance(build.whole, Outcome):

@@ -120,7 +120,10 @@ class Judge:
                 continue
             target = replace(self.target, modules=modules).adding([level])
             found[level] = Judge(self.runner, target, self._measure).build([PLAIN], False)[PLAIN]
-        best = min((variant for variant in THRESHOLDS if variant in builds), key=lambda variant: builds[variant].value)
+        best = min(
+            (variant for variant in THRESHOLDS if variant in builds),
+            key=lambda variant: builds[variant].value,
+        )
         found[str(best.name)] = builds[best]
         return [
             verdict(name, plain, build)

@@ -61,8 +61,9 @@ def load_targets(
         if programs and len(programs) != len(items):
             raise SpecError(f"there are {len(items)} build folders, so give --program for each, in order")
         pairs = zip_longest(items, programs)
-        return [load_target(item, adapter, None, name, finds_program) for item, name in pairs]
-    return [load_target(items, adapter, link, name, finds_program) for name in list(programs) or [None]]
+        return [load_target([item], adapter, None, name, finds_program) for item, name in pairs]
+    names: Sequence[str | None] = programs or [None]
+    return [load_target(items, adapter, link, name, finds_program) for name in names]
 
 
 def load_target(
