@@ -4,7 +4,7 @@ import argparse
 import sys
 
 from tfutils.cli.corpus_options import add_corpus_options, corpus_keywords, joining_flags
-from tfutils.cli.policy_options import MODEL_HELP, load_model
+from tfutils.cli.policy_options import MODEL_HELP, add_policy_options, load_model
 from tfutils.llvm.process.lean_imports import starting_lean
 
 prepare = joining_flags
@@ -16,6 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--model", metavar="MODEL", help=f"{MODEL_HELP} (default: the inliner's own heuristic)"
     )
     add_corpus_options(parser)
+    add_policy_options(parser)
     parser.add_argument(
         "--rollouts", type=int, default=1, metavar="N", help="builds of each module with the policy"
     )

@@ -1,11 +1,10 @@
-"""The options that `collect` and `compare` share."""
+"""The options that `collect`, `compare` and `train` share."""
 
 import argparse
 import contextlib
 from collections.abc import Iterator
 from typing import Any
 
-from tfutils.cli.policy_options import add_policy_options
 
 
 def add_corpus_options(parser: argparse.ArgumentParser) -> None:
@@ -33,17 +32,17 @@ def add_corpus_options(parser: argparse.ArgumentParser) -> None:
         metavar="COMMAND",
         help="prints the cost of the file {}: a number, or lines of FUNCTION VALUE (default: size)",
     )
-    add_policy_options(parser)
     parser.add_argument("-j", "--jobs", type=int, metavar="N", help="compilers at once (default: one a core)")
     parser.add_argument("--scheduler", metavar="ADDRESS", help="run on the workers of this Dask scheduler")
 
 
-def add_link_options(parser: argparse.ArgumentParser) -> None:
+def add_link_options(parser: argparse.ArgumentParser, several: bool = False) -> None:
     parser.add_argument("--link", metavar="COMMAND", help="the link, such as 'clang++ {objects} -o {output}'")
     parser.add_argument(
         "--program",
+        action="append" if several else "store",
         metavar="NAME",
-        help="a target of the CMake or Ninja build folder (default: its only one)",
+        help="a target of the CMake or Ninja build folder (default: its only one)" + "; may be repeated" * several,
     )
 
 
@@ -60,7 +59,7 @@ def joining_flags(words: list[str]) -> list[str]:
 def corpus_keywords(arguments: argparse.Namespace) -> Iterator[dict[str, Any]]:
     from tfutils.llvm.corpus.building.executors import dask_executor
 
-    same = ("advisor", "compiler", "measure", "timeout", "max_decisions", "jobs")
+    same = ("compiler", "measure", "timeout", "max_decisions", "jobs")
     keywords = {name: getattr(arguments, name) for name in same}
     keywords |= {"flags": " ".join(arguments.flags), "seed": arguments.seed or 0, "progress": True}
     keywords["drop_flags"] = arguments.drop_flag

@@ -16,7 +16,11 @@ MODEL_HELP = "a model's folder, a .tflite file, or FILE.py:FUNCTION"
 def add_policy_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--advisor", choices=ADVISORS, help="(default: by the name of the model's decision)")
     parser.add_argument("--featurizer", metavar="F", help="a featurizer's JSON file, to run before the model")
-    parser.add_argument("--seed", type=int, metavar="N", help="for the draws of a sampling policy")
+    add_hosting_options(parser, "for the draws of a sampling policy")
+
+
+def add_hosting_options(parser: argparse.ArgumentParser, seed_help: str) -> None:
+    parser.add_argument("--seed", type=int, metavar="N", help=seed_help)
     parser.add_argument("--timeout", type=float, metavar="S", help="stop a compiler after this many seconds")
     parser.add_argument(
         "--max-decisions",

@@ -5,6 +5,7 @@ import json
 import sys
 
 from tfutils.cli.corpus_options import add_corpus_options, add_link_options, corpus_keywords, joining_flags
+from tfutils.cli.policy_options import add_hosting_options
 
 NO_GAIN = 3
 prepare = joining_flags
@@ -13,7 +14,8 @@ prepare = joining_flags
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "Example: tfutils train build/ --program app -o policy/"
     parser.add_argument("-o", "--output", required=True, metavar="DIR", help="where to write the policy")
-    add_corpus_options(parser, runs_any_policy=False)
+    add_corpus_options(parser)
+    add_hosting_options(parser, "for the order of the trials (default: 0)")
     add_link_options(parser, several=True)
     limit = parser.add_mutually_exclusive_group()
     limit.add_argument("--minutes", type=float, metavar="M", help="for the whole run (default: 5)")
