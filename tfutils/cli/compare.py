@@ -7,7 +7,7 @@ import os
 import sys
 
 from tfutils.cli.corpus_options import add_corpus_options, add_link_options, corpus_keywords, joining_flags
-from tfutils.cli.policy_options import MODEL_HELP, load_model
+from tfutils.cli.policy_options import MODEL_HELP, add_policy_options, load_model
 from tfutils.errors import SpecError
 from tfutils.llvm.process.lean_imports import starting_lean
 
@@ -19,6 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--model", action="append", default=[], metavar="MODEL", help=f"{MODEL_HELP}; may be repeated"
     )
     add_corpus_options(parser)
+    add_policy_options(parser)
     add_link_options(parser)
     parser.add_argument(
         "--no-baselines", action="store_true", help="skip -Os, -Oz and the inlining thresholds"
@@ -53,6 +54,7 @@ def run(arguments: argparse.Namespace) -> int:
             link=arguments.link,
             program=arguments.program,
             baselines=not arguments.no_baselines,
+            advisor=arguments.advisor,
             **keywords,
         )
     as_words = as_markdown if arguments.markdown else as_text

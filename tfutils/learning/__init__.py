@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from tfutils.learning.explaining.explanation import explain as explain
     from tfutils.learning.export import export_policy as export_policy
+    from tfutils.learning.scores import score as score
+    from tfutils.learning.training.job import train as train
 
 _HOMES = {
     "explain": "explaining.explanation",

@@ -93,7 +93,8 @@ class TrainedPolicy(Decider):
     def to_bytes(self) -> bytes:
         table = np.array(sorted(self.exceptions.items()), np.int64).reshape(-1, 2)
         with io.BytesIO() as file:
-            for array in (table, *self.layers):
+            np.save(file, table)
+            for array in self.layers:
                 np.save(file, array)
             return file.getvalue()
 

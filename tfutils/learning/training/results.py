@@ -21,7 +21,7 @@ PAGE = "report.html"
 
 @dataclass(frozen=True)
 class Training:
-    """`comparisons` has the exported model's verdict on each program. Without a gain, there is no `policy`."""
+    """`comparisons` has the exported model's verdict on each program. With no gain, `policy` is None."""
 
     policy: Path | None
     comparisons: list[Comparison]

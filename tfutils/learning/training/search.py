@@ -8,7 +8,7 @@ A round:
 5. keeps the smallest of these programs, so the size never rises.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -32,6 +32,7 @@ class Search:
     """What the rounds so far have taught."""
 
     seed: int
+    changes: Callable[[Snapshot], Iterator[Change]] = all_changes
     rounds: int = 0
     is_exhausted: bool = False
     _forecast: Forecast = field(default_factory=Forecast)
@@ -63,7 +64,7 @@ class Search:
         return best, measured
 
     def _untried(self, base: Snapshot) -> list[Move]:
-        moves = possible_moves(base, all_changes(base))
+        moves = possible_moves(base, self.changes(base))
         for move in moves:
             move.footprint.update(self._footprints.get(move.change, ()))
         untried = [move for move in moves if (move.change, len(move.sites)) not in self._tried]

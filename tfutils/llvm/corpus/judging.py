@@ -114,8 +114,8 @@ class Judge:
         plain, found = builds[PLAIN], {}
         modules = [module for module in self.target.modules if module.name in plain.modules]
         # Bitcode keeps the level that it was made at.
-        for level in [] if any(item.source.endswith((".bc", ".ll")) for item in modules) else ["-Os", "-Oz"]:
-            if all(_level(module) == level for module in modules):
+        for level in [] if any(item.is_bitcode for item in modules) else ["-Os", "-Oz"]:
+            if all(module.command.level == level for module in modules):
                 found[level] = plain
                 continue
             target = replace(self.target, modules=modules).adding([level])
@@ -203,10 +203,6 @@ def function_changes(plain: Outcome, other: Outcome, module: str | None) -> Iter
         Change(before.get(name, 0), after.get(name, 0), module, name) for name in sorted({*before, *after})
     )
     return (change for change in changes if change.difference)
-
-
-def _level(module: Module) -> str:
-    return ["", *(word for word, *_ in module.command.arguments if word.startswith("-O"))][-1]
 
 
 def _versioned(command: Command) -> str:

@@ -27,6 +27,10 @@ class Module(NamedTuple):
     command: Driver  # it names no output
     output: str = ""  # the build's own object, if the corpus names one
 
+    @property
+    def is_bitcode(self) -> bool:
+        return self.source.endswith((".bc", ".ll"))
+
 
 Corpus = Word | Iterable[Word | Module]
 

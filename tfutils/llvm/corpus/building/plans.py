@@ -108,7 +108,7 @@ def plan_for(module: Module, locates_calls: bool, scratch: Supervisor, timeout: 
             and _header_is_unusable(stage, scratch, timeout)
         ):
             return plan_for(module._replace(command=textual), locates_calls, scratch, timeout)
-        if not module.source.endswith((".bc", ".ll")) and not command.values("-fthinlto-index"):
+        if not module.is_bitcode and not command.values("-fthinlto-index"):
             listed = _included_files(command, scratch, timeout)
     else:
         stage = None

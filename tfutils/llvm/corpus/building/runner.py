@@ -21,6 +21,7 @@ from tfutils.llvm.corpus.building.builds import Failure, Models, Outcome, Settin
 from tfutils.llvm.corpus.building.executors import local_executor
 from tfutils.llvm.corpus.building.plans import Plan
 from tfutils.llvm.corpus.loading import Module
+from tfutils.llvm.drivers import level_flag
 from tfutils.llvm.hosting.host import check_count
 from tfutils.llvm.hosting.policies import Decider, Policy, as_decider, loaded
 from tfutils.llvm.hosting.probe import advisor_header
@@ -100,9 +101,9 @@ class Runner:
 
     def check_levels(self, modules: Sequence[Module], flags: Sequence[str]) -> None:
         """Says if `flags` name a level that bitcode will ignore."""
-        asked = ["", *(flag for flag in flags if flag.startswith("-O"))][-1]
+        asked = level_flag(flags)
         tasks = (
-            (item, (builds.bitcode_level, item)) for item in modules if item.source.endswith((".bc", ".ll"))
+            (item, (builds.bitcode_level, item)) for item in modules if item.is_bitcode
         )
         expected = {asked if asked in ("-O0", "-Os", "-Oz") else "-O2", None}
         others = Counter(level for _, level in self._results(tasks if asked else ()) if level not in expected)
