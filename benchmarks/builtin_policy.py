@@ -49,8 +49,12 @@ def shared_changes(base):
 
 
 def imitated_rule(workshop):
-    variant = Variant("the rule", INLINER, lambda call: int(rule(*(call[name].item() for name in RULE_FEATURES))))
-    outcomes = [item for judge in workshop.judges for item in judge.build([variant])[variant].modules.values()]
+    variant = Variant(
+        "the rule", INLINER, lambda call: int(rule(*(call[name].item() for name in RULE_FEATURES)))
+    )
+    outcomes = [
+        item for judge in workshop.judges for item in judge.build([variant])[variant].modules.values()
+    ]
     features = np.unique(feature_rows([episode for item in outcomes for episode in item.episodes]), axis=0)
     decisions = rule(*(features[:, FEATURES.index(name)] for name in RULE_FEATURES))
     random = np.random.default_rng(0)
@@ -61,7 +65,9 @@ def imitated_rule(workshop):
 def show(label, best, workshop):
     pairs = zip(TRAINING, best.programs, workshop.plain, strict=True)
     sizes = ", ".join(f"{name} {item.build.value / plain.value - 1:+.1%}" for name, item, plain in pairs)
-    print(f"{label}: {best.size - 1:+.2%}, with {len(best.policy.exceptions)} exceptions; {sizes}", flush=True)
+    print(
+        f"{label}: {best.size - 1:+.2%}, with {len(best.policy.exceptions)} exceptions; {sizes}", flush=True
+    )
 
 
 def main(scratch):
@@ -69,7 +75,10 @@ def main(scratch):
     with Runner(settings, progress=True) as runner:
         judges = []
         for name in TRAINING:
-            folder, program = projects.prepare(name, Path(scratch, name)), projects.link_keywords(name)["program"]
+            folder, program = (
+                projects.prepare(name, Path(scratch, name)),
+                projects.link_keywords(name)["program"],
+            )
             judges.append(Judge(runner, load_target(folder, Adapter(None, (), ()), None, program), None))
         workshop = Workshop(runner, judges, [judge.build([PLAIN])[PLAIN] for judge in judges])
         [best] = workshop.build([imitated_rule(workshop)])

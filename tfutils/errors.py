@@ -3,9 +3,6 @@
 import contextlib
 import os
 from collections.abc import Iterable
-from typing import TypeVar
-
-_Item = TypeVar("_Item")
 
 
 class TFUtilsError(Exception):
@@ -80,7 +77,7 @@ def checked_path(path: object) -> str:
     return name
 
 
-def checked_iterable(items: Iterable[_Item], kind: str) -> Iterable[_Item]:
+def checked_iterable[Item](items: Iterable[Item], kind: str) -> Iterable[Item]:
     """Refuses a string too, whose letters are not the items that were meant."""
     if not isinstance(items, str | bytes):
         with contextlib.suppress(TypeError):

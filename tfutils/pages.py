@@ -97,7 +97,7 @@ Block = str | Heading | Table | Plot
 
 def plot(
     caption: str,
-    draw: Callable[["Axes"], object],
+    draw: Callable[[Axes], object],
     inches: tuple[float, float] = (7, 3.5),
     margins: dict[str, float] | None = None,
 ) -> Plot:
@@ -121,7 +121,7 @@ def plot(
 def bar_plot(caption: str, sizes: Mapping[str, float]) -> Plot:
     """A labelled bar for each name, from the top down. Negative ones have another colour."""
 
-    def draw(axes: "Axes") -> None:
+    def draw(axes: Axes) -> None:
         colours = ["#c2410c" if size < 0 else "#1d6fb8" for size in sizes.values()]
         bars = axes.barh(range(len(sizes)), list(sizes.values()), color=colours)
         axes.bar_label(

@@ -30,7 +30,10 @@ def run(arguments: argparse.Namespace) -> int:
         from tfutils.llvm.corpus.collection import collect
 
         model = load_model(arguments.model, arguments)
-    own = {name: getattr(arguments, name) for name in ("advisor", "rollouts", "call_sites", "format", "overwrite")}
+    own = {
+        name: getattr(arguments, name)
+        for name in ("advisor", "rollouts", "call_sites", "format", "overwrite")
+    }
     with corpus_keywords(arguments) as keywords:
         result = collect(arguments.corpus, arguments.output, model, **own, **keywords)
     if result.events:

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from typing import Any
 
 
-
 def add_corpus_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "corpus",
@@ -42,7 +41,8 @@ def add_link_options(parser: argparse.ArgumentParser, several: bool = False) -> 
         "--program",
         action="append" if several else "store",
         metavar="NAME",
-        help="a target of the CMake or Ninja build folder (default: its only one)" + "; may be repeated" * several,
+        help="a target of the CMake or Ninja build folder (default: its only one)"
+        + "; may be repeated" * several,
     )
 
 

@@ -32,7 +32,7 @@ def add_hosting_options(parser: argparse.ArgumentParser, seed_help: str) -> None
     )
 
 
-def load_model(path: str | None, arguments: argparse.Namespace) -> "ModelEvaluator | PythonPolicy | None":
+def load_model(path: str | None, arguments: argparse.Namespace) -> ModelEvaluator | PythonPolicy | None:
     if path is None:
         if arguments.featurizer is not None:
             raise SpecError("--featurizer needs a --model")

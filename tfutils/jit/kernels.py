@@ -15,7 +15,7 @@ from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 from types import FunctionType
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,10 +23,9 @@ from numpy.typing import NDArray
 from tfutils.jit import cache
 
 Argument = int | bytes | bytearray | memoryview | NDArray[Any]
-_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
-def helper(function: _Function) -> _Function:
+def helper[Function: Callable[..., Any]](function: Function) -> Function:
     """Marks a function that kernels call. It is compiled with them; Python cannot run it."""
     function.is_kernel_helper = True  # type: ignore[attr-defined]
     return function

@@ -6,11 +6,10 @@ A `text` is a literal ASCII string.
 """
 
 from collections.abc import Callable
-from typing import Any, Concatenate, ParamSpec, cast
+from typing import Any, Concatenate, cast
 
 from llvmlite import ir
 
-_Parameters = ParamSpec("_Parameters")
 _WORD, _BYTE = ir.IntType(64), ir.IntType(8)
 _FLOAT, _DOUBLE = ir.FloatType(), ir.DoubleType()
 
@@ -40,9 +39,11 @@ class Emitter:
         return self.builder.call(module.globals.get(name) or ir.Function(module, kind, name), arguments)
 
 
-def primitive(emit: Callable[Concatenate[Emitter, _Parameters], Any]) -> Callable[_Parameters, int]:
+def primitive[**Parameters](
+    emit: Callable[Concatenate[Emitter, Parameters], Any],
+) -> Callable[Parameters, int]:
     emit.is_kernel_primitive = True  # type: ignore[attr-defined]
-    return cast(Callable[_Parameters, int], emit)
+    return cast(Callable[Parameters, int], emit)
 
 
 def table(make: Callable[[], bytes]) -> Callable[[], int]:

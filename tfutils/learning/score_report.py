@@ -31,7 +31,7 @@ class Reward:
     def net(self) -> float:
         return self.won - self.lost
 
-    def __add__(self, other: "Reward") -> "Reward":
+    def __add__(self, other: Reward) -> Reward:
         return Reward(*(ours + vars(other)[name] for name, ours in vars(self).items()))
 
 

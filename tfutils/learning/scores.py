@@ -64,7 +64,7 @@ class _Tally:
     squared: float = 0.0
     largest: float = 0.0
 
-    def add(self, other: "_Tally") -> None:
+    def add(self, other: _Tally) -> None:
         self.events += other.events
         self.disagreements += other.disagreements
         self.confusion.update(other.confusion)

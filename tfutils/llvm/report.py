@@ -170,7 +170,7 @@ def _colour(change: Change) -> str:
     return _WORSE if change.difference > 0 else _BETTER if change.difference < 0 else _SAME
 
 
-def _draw_bars(result: PolicyResult, measure: str, axes: "Axes") -> None:
+def _draw_bars(result: PolicyResult, measure: str, axes: Axes) -> None:
     largest = sorted(result.modules, key=lambda item: -abs(item.difference))[:_PLOTTED_MODULES]
     shown = sorted(largest, key=lambda item: item.difference)
     axes.barh(range(len(shown)), [item.difference for item in shown], color=list(map(_colour, shown)))
@@ -179,7 +179,7 @@ def _draw_bars(result: PolicyResult, measure: str, axes: "Axes") -> None:
     axes.set_xlabel(f"difference in {measure} (left is better)")
 
 
-def _draw_points(result: PolicyResult, measure: str, axes: "Axes") -> None:
+def _draw_points(result: PolicyResult, measure: str, axes: Axes) -> None:
     from matplotlib.ticker import EngFormatter, NullFormatter
 
     shown = [item for item in result.modules if item.plain]

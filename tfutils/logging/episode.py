@@ -57,20 +57,20 @@ class Episode:
         self.check()
 
     @classmethod
-    def from_records(cls, records: NDArray[np.void], *rest: Any, **keywords: Any) -> "Episode":
+    def from_records(cls, records: NDArray[np.void], *rest: Any, **keywords: Any) -> Episode:
         """From a structured array with one record an event. Packed records take no time per feature."""
         if not isinstance(records, np.ndarray) or records.ndim != 1 or records.dtype.names is None:
             raise DataError(f"expected a structured array with one record an event, not {records!r:.80}")
         return cls(records, *rest, **keywords)
 
     @classmethod
-    def from_pandas(cls, frame: Any, context: str | None = None, *, copy: bool = True) -> "Episode":
+    def from_pandas(cls, frame: Any, context: str | None = None, *, copy: bool = True) -> Episode:
         """From a DataFrame with one row an event, whose columns are named as `to_pandas` names them."""
         columns, rewards, reward_name, own_context = from_frame(frame, copy)
         return cls(columns, rewards, own_context if context is None else context, reward_name=reward_name)
 
     @classmethod
-    def concatenate(cls, episodes: Iterable["Episode"], context: str | None = None) -> "Episode":
+    def concatenate(cls, episodes: Iterable[Episode], context: str | None = None) -> Episode:
         """A copy of all their events, in order. Columns bind by name. A context that they share stays."""
         given = list(checked_iterable(episodes, "episodes"))
         if not given:
@@ -100,7 +100,7 @@ class Episode:
         reward = {f"the reward {spec.name!r}": spec} if (spec := self.reward_spec) else {}
         return {repr(spec.name): spec for spec in self.specs} | reward
 
-    def _with_events(self, data: Data, rewards: NDArray[Any] | None) -> "Episode":
+    def _with_events(self, data: Data, rewards: NDArray[Any] | None) -> Episode:
         """As `replace`, for data that needs no check."""
         if not isinstance(data, np.ndarray):
             return self.replace(columns=data, rewards=rewards)
@@ -134,7 +134,10 @@ class Episode:
         records, columns = self._records, self._columns
         if records is not None and (
             columns is None
-            or (tuple(columns) == records.dtype.names and all(map(is_, columns.values(), self._views)))
+            or (
+                tuple(columns) == records.dtype.names
+                and all(map(is_, columns.values(), self._views, strict=True))
+            )
         ):
             return records
         return self.columns
@@ -190,12 +193,12 @@ class Episode:
         """NumPy and pandas would else iterate, and silently make an array of the names."""
         raise DataError("an Episode is no array; use episode.to_pandas(), to_arrow() or to_records()")
 
-    def replace(self, **changes: Any) -> "Episode":
+    def replace(self, **changes: Any) -> Episode:
         """A copy with other `columns`, `rewards`, `context` or any keyword of the constructor."""
         arguments = {name: getattr(self, name) for name in _KEYWORDS} | changes
         return Episode(arguments.pop("columns", self._data), **arguments)
 
-    def select(self, names: Iterable[str]) -> "Episode":
+    def select(self, names: Iterable[str]) -> Episode:
         """Only these features, in this order. The rewards stay."""
         if not np.iterable(names) or (isinstance(names, str) and len(names) > 1 and names in self):
             raise DataError(f"expected a list of names, not {names!r:.80}")
@@ -244,7 +247,7 @@ class Episode:
     def __getitem__(self, key: str) -> NDArray[Any]: ...
 
     @overload
-    def __getitem__(self, key: slice | list[Any] | range | NDArray[Any]) -> "Episode": ...
+    def __getitem__(self, key: slice | list[Any] | range | NDArray[Any]) -> Episode: ...
 
     def __getitem__(self, key: Any) -> Any:
         """A name's column; or an episode of the events in a slice, a mask or a list of positions."""

@@ -14,7 +14,7 @@ class Foreign(NamedTuple):
     def names(self) -> list[str]:
         return [*self.context_features, *self.feature_lists]
 
-    def select(self, names: Collection[str]) -> "Foreign | None":
+    def select(self, names: Collection[str]) -> Foreign | None:
         kept = Foreign(*({name: part[name] for name in names if name in part} for part in self))
         return kept if kept.names else None
 

@@ -109,7 +109,7 @@ class Summary:
     def tally(self) -> Tally:
         return self._settled()._sketch.tally()
 
-    def _settled(self) -> "Summary":
+    def _settled(self) -> Summary:
         if self._waiting:
             self._absorb(self._waiting.take())
         return self

@@ -140,7 +140,7 @@ def _short(value: float) -> str:
     return "" if math.isnan(value) else f"{value:.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:.4g}"
 
 
-def _draw_histogram(summary: Summary, axes: "Axes") -> None:
+def _draw_histogram(summary: Summary, axes: Axes) -> None:
     from matplotlib.ticker import EngFormatter, MaxNLocator
 
     values, counts = summary.tally()

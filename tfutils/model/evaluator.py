@@ -38,7 +38,7 @@ class ModelEvaluator:
         signature: str | None = None,
         engine: str = "auto",
         seed: int | None = None,
-        featurizer: "Featurizer | None" = None,
+        featurizer: Featurizer | None = None,
     ) -> None:
         if engine not in ENGINES:
             raise SpecError(f"engine is {engine!r}; allowed: {', '.join(ENGINES)}")
@@ -176,7 +176,7 @@ class ModelEvaluator:
         self._validity.problem = "it is closed"
         self._engine.close()
 
-    def __enter__(self) -> "ModelEvaluator":
+    def __enter__(self) -> ModelEvaluator:
         return self
 
     def __exit__(

@@ -63,7 +63,7 @@ class Inputs:
     def __getitem__(self, key: str | int) -> NDArray[Any]:
         try:
             return self._views[key]
-        except (KeyError, TypeError):
+        except KeyError, TypeError:
             pass
         return self._record[self._port(key).logged_spec.name]  # one of the two says what is wrong
 

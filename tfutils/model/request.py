@@ -24,7 +24,7 @@ class Request:
         output_specs: Specs | None = None,
         tags: str | Iterable[str] | None = None,
         signature: str | None = None,
-        featurizer: "Featurizer | None" = None,
+        featurizer: Featurizer | None = None,
     ) -> None:
         if not isinstance(signature, str | None):
             raise SpecError(f"signature is {signature!r:.80}; allowed: a signature's name, or None")
@@ -53,7 +53,7 @@ def _checked_tags(tags: object) -> str | tuple[str, ...] | None:
     return tuple(sorted(words))
 
 
-def _checked_featurizer(featurizer: object) -> "Featurizer | None":
+def _checked_featurizer(featurizer: object) -> Featurizer | None:
     if featurizer is None:
         return None
     from tfutils.pipeline import Featurizer

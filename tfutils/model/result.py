@@ -31,7 +31,7 @@ class Result:
     def __getitem__(self, key: str | int) -> NDArray[Any]:
         try:
             return self._arrays[self._positions[key]]  # type: ignore[no-any-return]
-        except (KeyError, TypeError):
+        except KeyError, TypeError:
             raise unknown_name("output", key, self.keys()) from None
 
     def __len__(self) -> int:

@@ -25,7 +25,7 @@ class Vectors:
     count: int
 
     @classmethod
-    def of(cls, target: Target) -> "Vectors":
+    def of(cls, target: Target) -> Vectors:
         if target.has("avx512f"):
             return cls(64, 32)
         return cls(32 if target.has("avx") else 16, 16 if target.triple.startswith("x86") else 32)

@@ -46,7 +46,7 @@ class Load:
         """Whether a product can repack it while compiling, whatever its strides."""
         return self.buffer.region is Region.CONSTANTS and self.array.ndim == 2
 
-    def viewed(self, select: Callable[[Array], Array]) -> "Load":
+    def viewed(self, select: Callable[[Array], Array]) -> Load:
         array = select(self.array)
         if not np.may_share_memory(array, self.buffer.base):
             raise NeedsCopyError
@@ -56,7 +56,7 @@ class Load:
 @dataclass(frozen=True, eq=False)
 class Apply:
     node: Elementwise | CountAbove
-    operands: tuple["Expression", ...]
+    operands: tuple[Expression, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +64,7 @@ class Pick:
     """Reads `index` steps of `stride` bytes past `first`, where there are `count` choices."""
 
     first: Load
-    index: "Expression"
+    index: Expression
     stride: int
     count: int
 

@@ -20,7 +20,7 @@ Array = NDArray[Any]
 class Node:
     dtype: np.dtype[Any]
     shape: tuple[int, ...]
-    operands: tuple["Node", ...]
+    operands: tuple[Node, ...]
 
     @property
     def ndim(self) -> int:

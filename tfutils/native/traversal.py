@@ -1,12 +1,9 @@
 """Walks a graph without recursion, since a model can be deeper than Python's stack."""
 
 from collections.abc import Callable, Hashable, Iterable
-from typing import TypeVar
-
-Item = TypeVar("Item")
 
 
-def postorder(
+def postorder[Item](
     roots: Iterable[Item], children: Callable[[Item], Iterable[Item]], key: Callable[[Item], Hashable] = id
 ) -> list[Item]:
     """Everything reachable from the roots, once, with children before their parents."""

@@ -42,7 +42,7 @@ def batch(
     epochs: int = 1,
     label: str | None = None,
     features: Iterable[str] | None = None,
-) -> Generator[Any, None, None]:
+) -> Generator[Any]:
     """Yields dicts of new `[rows, ...]` arrays. No batch spans two epochs.
 
     `rows` is an iterable of mappings, a log (its path, an Episode, or several), or a mapping of columns.
@@ -167,7 +167,7 @@ def _as_matrix(label: str, features: list[str], columns: Mapping[str, Any]) -> B
 
 def _in_threads(
     finish: Callable[[Chunk, BatchInfo], Batch], chunks: Iterator[tuple[Chunk, BatchInfo]], workers: int
-) -> Generator[Batch, None, None]:
+) -> Generator[Batch]:
     """The rows are read in the consumer's own thread, so nothing goes on once it stops asking."""
     pool = ThreadPoolExecutor(workers, thread_name_prefix="tfutils-batch")
     ahead: deque[Future[Batch]] = deque()

@@ -2,11 +2,9 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 from tfutils.errors import SpecError, suggest
-
-_Item = TypeVar("_Item")
 
 
 def checked_fields(entry: object, required: Sequence[str], optional: Sequence[str] = ()) -> dict[str, Any]:
@@ -32,7 +30,9 @@ def listed(fields: dict[str, Any], key: str) -> list[Any]:
     return items
 
 
-def parsed_list(fields: dict[str, Any], key: str, noun: str, parse: Callable[[object], _Item]) -> list[_Item]:
+def parsed_list[Item](
+    fields: dict[str, Any], key: str, noun: str, parse: Callable[[object], Item]
+) -> list[Item]:
     """Each entry of the list under a key, parsed. An error calls the entry by `noun` and its position."""
     items = []
     for index, entry in enumerate(listed(fields, key)):

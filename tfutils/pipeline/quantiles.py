@@ -46,7 +46,7 @@ class Quantiles(Step):
             raise SpecError(f'"log" is true, but a boundary, {self.boundaries[0]!r}, has no logarithm')
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str], **options: bool) -> "Quantiles":
+    def load(cls, path: str | os.PathLike[str], **options: bool) -> Quantiles:
         """From a `.buckets` file: one boundary a line."""
         if not isinstance(path, str | os.PathLike):
             raise SpecError(f"expected a path, not {path!r:.80}")
@@ -56,7 +56,7 @@ class Quantiles(Step):
             raise SpecError(f"{path}: {error}") from None
 
     @classmethod
-    def fit(cls, rows: Rows, name: str, **options: bool) -> "Quantiles":
+    def fit(cls, rows: Rows, name: str, **options: bool) -> Quantiles:
         """From the finite values of a log's column: 1,000 boundaries, as ml-compiler-opt takes them."""
         return cls(fit_boundaries(rows, name), **options)
 

@@ -6,7 +6,7 @@ Mappings arrive a row at a time. Logs arrive as whole columns, and are only ever
 import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +17,7 @@ from tfutils.logging.reading import PathLike
 from tfutils.pipeline.checks import check_known, column_length
 from tfutils.specs.inference import copied_array
 
-Rows: TypeAlias = (
+type Rows = (
     Iterable[Mapping[str, Any] | Episode] | Episode | Mapping[str, Any] | PathLike | Sequence[PathLike]
 )
 
@@ -87,7 +87,7 @@ def _chunks_of_rows(
                         for name in names
                     ]
                 )
-            except (LookupError, TypeError, DataError):
+            except LookupError, TypeError, DataError:
                 _check_row(row, start + len(table), names, exact=chosen is None)
                 raise
         yield Chunk(start, len(table), dict(zip(names, zip(*table, strict=True), strict=True)), {})

@@ -65,7 +65,7 @@ def stack(chunk: Chunk, padding: Padding) -> dict[str, NDArray[Any]]:
             try:  # as a rule, the episodes of a log agree in type and shape
                 columns[name] = pieces[0].copy() if len(pieces) == 1 else np.concatenate(pieces, casting="no")
                 continue
-            except (TypeError, ValueError):
+            except TypeError, ValueError:
                 pass
         try:
             columns[name] = _stack(pieces, piece_rows, chunk, pads.get(name, usual_pad))

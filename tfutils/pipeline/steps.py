@@ -67,7 +67,7 @@ class Normalize(Step):
             )
 
     @classmethod
-    def fit(cls, rows: Rows, name: str, channels: int = 1) -> "Normalize":
+    def fit(cls, rows: Rows, name: str, channels: int = 1) -> Normalize:
         """From the finite values of a log's column. A channel that never varies gets a std of 1."""
         mean, std = fit_moments(rows, name, channels)
         return cls(mean, np.where(std > 0, std, 1))

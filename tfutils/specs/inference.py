@@ -31,7 +31,7 @@ def copied_array(value: Any) -> NDArray[Any]:
     refuse_masked(value)
     try:
         array = np.array(value)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise DataError(f"{value!r:.80} is not a regular array") from None
     kind = array.dtype.kind
     if kind in "biu" or (kind == "f" and not _may_be_rounded(array)):

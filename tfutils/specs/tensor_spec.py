@@ -54,11 +54,11 @@ class TensorSpec:
     def is_element_type(self, dtype: object) -> bool:
         return self.dtype == element_type(dtype)
 
-    def renamed(self, name: str) -> "TensorSpec":
+    def renamed(self, name: str) -> TensorSpec:
         return TensorSpec(name, self.dtype, self.shape, self.port)
 
     @classmethod
-    def from_json(cls, source: str | bytes | Mapping[str, Any]) -> "TensorSpec":
+    def from_json(cls, source: str | bytes | Mapping[str, Any]) -> TensorSpec:
         """Parses JSON text, or what `json.loads` made of it. Other keys are ignored, as LLVM does."""
         fields = parse_json(source) if isinstance(source, str | bytes) else source
         if not isinstance(fields, Mapping):
@@ -97,7 +97,7 @@ class LoggedFeatureSpec:
         return self.logging_name or self.spec.name
 
     @classmethod
-    def of(cls, spec: "TensorSpec | LoggedFeatureSpec") -> "LoggedFeatureSpec":
+    def of(cls, spec: TensorSpec | LoggedFeatureSpec) -> LoggedFeatureSpec:
         """Either kind of spec as this kind."""
         return spec if isinstance(spec, LoggedFeatureSpec) else cls(spec)
 

@@ -81,7 +81,7 @@ def _as_floats(array: NDArray[Any], dtype: np.dtype[Any], name: str) -> NDArray[
     try:
         with np.errstate(over="raise", under="ignore", invalid="ignore"):
             return array.astype(dtype)
-    except (FloatingPointError, OverflowError):
+    except FloatingPointError, OverflowError:
         limit = float(np.finfo(dtype).max)
         culprit = next(item for item in array.ravel().tolist() if limit < abs(item) < math.inf)
         raise DataError(f"{name!r}: {culprit} is out of range for {type_name(dtype)}") from None

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +16,7 @@ from tfutils.llvm.linking.demangling import demangled
 from tfutils.logging import Episode, read_log
 from tfutils.logging.reading import PathLike, Specs
 
-Logs: TypeAlias = PathLike | Episode | Mapping[str, Any] | Iterable[PathLike | Episode]
+type Logs = PathLike | Episode | Mapping[str, Any] | Iterable[PathLike | Episode]
 
 _ANGLED_OPERATOR = re.compile(r"\boperator(<=>|<<|>>|->|[<>]) ?")
 _HIDE_ANGLES, _SHOW_ANGLES = str.maketrans("<>", "\1\2"), str.maketrans("\1\2", "<>")

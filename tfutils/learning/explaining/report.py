@@ -24,7 +24,7 @@ _TOP, _TOP_FLIPS = 10, 5
 _CURVE_MARGINS = {"left": 0.17, "right": 0.95, "top": 0.95, "bottom": 0.22}
 
 
-def report_blocks(explanation: "Explanation", is_page: bool) -> Iterator[Block]:
+def report_blocks(explanation: Explanation, is_page: bool) -> Iterator[Block]:
     """What was asked for comes first."""
     outcome = OUTCOMES[explanation.advisor]
     opening = f"{explanation.events:,} {explanation.advisor} event(s). "
@@ -84,7 +84,7 @@ def _features(features: list[Importance], outcome: Outcome, is_page: bool) -> It
             yield Table(["Feature", "Figure", "At each value"], rows, (0, 1, 2))
 
 
-def _event(event: EventExplanation, explanation: "Explanation", is_page: bool) -> Iterator[Block]:
+def _event(event: EventExplanation, explanation: Explanation, is_page: bool) -> Iterator[Block]:
     outcome = OUTCOMES[explanation.advisor]
     words = partial(outcome.words, width=event.width)
     usually = "usually " if explanation.is_sampling else ""
@@ -204,7 +204,7 @@ def _points(curve: Curve, outcome: Outcome) -> str:
     return "  ".join(f"{label}: {mean}" for label, mean in zip(labels, means, strict=True))
 
 
-def _draw_curves(feature: Importance, outcome: Outcome, axes: "Axes") -> None:
+def _draw_curves(feature: Importance, outcome: Outcome, axes: Axes) -> None:
     from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
 
     for curve in feature.curves:

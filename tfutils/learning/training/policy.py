@@ -61,10 +61,10 @@ class TrainedPolicy(Decider):
         get = self.exceptions.get
         return get(keys[2], get(keys[1], get(keys[0], by_network)))
 
-    def excepting(self, more: Mapping[int, bool]) -> "TrainedPolicy":
+    def excepting(self, more: Mapping[int, bool]) -> TrainedPolicy:
         return TrainedPolicy(self.layers, {**self.exceptions, **more})
 
-    def only(self, keys: Iterable[int]) -> "TrainedPolicy":
+    def only(self, keys: Iterable[int]) -> TrainedPolicy:
         return TrainedPolicy(self.layers, {key: self.exceptions[key] for key in keys})
 
     def bind(self, header: Header, recording: bool) -> Decide:
@@ -99,7 +99,7 @@ class TrainedPolicy(Decider):
             return file.getvalue()
 
     @classmethod
-    def from_bytes(cls, content: bytes) -> "TrainedPolicy":
+    def from_bytes(cls, content: bytes) -> TrainedPolicy:
         file, arrays = io.BytesIO(content), []
         while file.tell() < len(content):
             arrays.append(np.load(file))

@@ -77,7 +77,7 @@ class Training:
             "The figures below are from building the exported model."
         )
 
-    def _draw_curve(self, axes: "Axes") -> None:
+    def _draw_curve(self, axes: Axes) -> None:
         _, seconds, percents = zip(*self.curve, strict=True)
         axes.plot(seconds, percents, marker="o", markersize=4, drawstyle="steps-post", label="the policy")
         axes.axhline(0, color="black", linewidth=0.8, label="the plain build")

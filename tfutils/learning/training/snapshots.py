@@ -67,7 +67,7 @@ class Unit:
 
     def would_change(self, policy: TrainedPolicy) -> bool:
         """For a policy with the same network. If not, the compile would take the same course."""
-        return list(map(policy.inlines, self.keys, self.by_network)) != self.inlined
+        return list(map(policy.inlines, self.keys, self.by_network, strict=True)) != self.inlined
 
     def _column(self, name: str) -> list[Any]:
         return [value for episode in self.outcome.episodes for value in episode[name].ravel().tolist()]

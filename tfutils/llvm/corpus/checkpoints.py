@@ -55,7 +55,7 @@ class Checkpoints:
     def remove(self) -> None:
         shutil.rmtree(self.folder)
 
-    def __enter__(self) -> "Checkpoints":
+    def __enter__(self) -> Checkpoints:
         return self
 
     def __exit__(self, *_: object) -> None:

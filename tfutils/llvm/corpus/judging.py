@@ -10,7 +10,6 @@ from tfutils.errors import CompilerError
 from tfutils.llvm.corpus.building.builds import PLAIN, Failure, Outcome, Variant
 from tfutils.llvm.corpus.building.links import link_program
 from tfutils.llvm.corpus.building.runner import Runner
-from tfutils.llvm.corpus.loading import Module
 from tfutils.llvm.corpus.measures import Measure, total
 from tfutils.llvm.corpus.target import Target
 from tfutils.llvm.corpus.verdicts import (

@@ -188,7 +188,7 @@ def _cc1_words(path: str) -> list[str]:
 def _string(fields: dict[str, Any], key: str) -> str:
     try:
         return _as_the_system_spells(fields[key])
-    except (KeyError, TypeError, ValueError):
+    except KeyError, TypeError, ValueError:
         given = f"{fields[key]!r:.80}" if key in fields else "missing"
         raise SpecError(f'"{key}" is {given}; allowed: a string') from None
 
@@ -196,7 +196,7 @@ def _string(fields: dict[str, Any], key: str) -> str:
 def _strings(fields: dict[str, Any], key: str) -> list[str]:
     try:
         return list(map(_as_the_system_spells, fields[key] if isinstance(fields[key], list) else [None]))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise SpecError(f'"{key}" is {fields[key]!r:.80}; allowed: a list of strings') from None
 
 

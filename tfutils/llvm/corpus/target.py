@@ -31,7 +31,7 @@ class Target:
         """LLVM's tools are looked for beside it."""
         return self.modules[0].command.program[-1]
 
-    def adding(self, flags: list[str]) -> "Target":
+    def adding(self, flags: list[str]) -> Target:
         """As a build's own flags go: to every compile, and to a link through clang."""
         modules = [module._replace(command=module.command.adding(flags)) for module in self.modules]
         steps = [
@@ -40,7 +40,7 @@ class Target:
         ]
         return replace(self, modules=modules, steps=self.steps[:-1] + steps)
 
-    def keeping_names(self) -> "Target":
+    def keeping_names(self) -> Target:
         """With a link that leaves the mangled name of each function in the file, which changes no size."""
         if not self.steps:
             return self

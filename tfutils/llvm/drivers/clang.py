@@ -165,7 +165,7 @@ class Clang(Driver):
     def changes_for_asking(self, inlines: bool) -> list[str]:
         return lld.link_changes(self.lto_kinds, inlines)
 
-    def remarking(self, path: str) -> "Clang":
+    def remarking(self, path: str) -> Clang:
         if any(re.match("-f(?:save-)?optimization-record", word) for word, *_ in self.arguments):
             raise SpecError("call sites come from the optimization record, which the command already takes")
         # The driver's own flag would add line tables to the object.
@@ -185,7 +185,7 @@ class Clang(Driver):
         lines = self.adding(["-###"]).answer().splitlines()
         return [split_words(line, "the compiler's plan") for line in lines if line.startswith(' "')]
 
-    def without_outputs(self) -> "Clang":
+    def without_outputs(self) -> Clang:
         kept: list[Argument] = []
         arguments = iter(self.arguments)
         for argument in arguments:
@@ -201,25 +201,25 @@ class Clang(Driver):
                 next(arguments, None)  # its value is forwarded in the same way
         return self.replacing(kept)
 
-    def writing_object(self, path: Word) -> "Clang":
+    def writing_object(self, path: Word) -> Clang:
         if self.has("-cc1"):
             return super().writing_object(path)
         kept = [item for item in self.without_outputs().arguments if item not in [("-S",), ("-c",)]]
         return self.replacing(kept).adding(["-c", "-o", os.fspath(path)])
 
-    def per_source(self) -> list["Clang"]:
+    def per_source(self) -> list[Clang]:
         if not self.has("-c", "-S") or len(self.sources) < 2 or self.has("-o"):
             return [self]
         # The first part also keeps the inputs that are not sources, such as assembly.
         return [self._without(self.sources[1:]), *map(self.only, self.sources[1:])]
 
-    def only(self, source: str) -> "Clang":
+    def only(self, source: str) -> Clang:
         if len(self.sources) == 1 and (self.has("-cc1") or (self.has("-c") and self.has("-o"))):
             return self
         alone = self._without([word for word in self._inputs if word != source])
         return alone.adding(["-Qunused-arguments"]) if self._links else alone
 
-    def _without(self, inputs: Sequence[str]) -> "Clang":
+    def _without(self, inputs: Sequence[str]) -> Clang:
         return self.replacing(item for item in self.arguments if len(item) > 1 or item[0] not in inputs)
 
     @property

@@ -7,14 +7,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
-from typing import TypeVar
+from typing import Self
 
 from tfutils.errors import SpecError
 from tfutils.llvm.drivers.quoting import reading_response_files
 from tfutils.llvm.process.command import Command, Word
 
 Argument = tuple[str, ...]  # one word, or an option and its value
-Self = TypeVar("Self", bound="Driver")
 
 # Every heuristic inlines this call.
 PROBE_IR = """\
@@ -110,7 +109,7 @@ class Driver(Command, ABC):
         """For the modules in the order in which they ask."""
         return self.sources[min(index, len(self.sources) - 1)]
 
-    def with_llvm_flags(self: Self, flags: Sequence[str]) -> Self:
+    def with_llvm_flags(self, flags: Sequence[str]) -> Self:
         return self.adding(word for flag in flags for word in ("-mllvm", flag))
 
     def asking(self, llvm_flags: Sequence[str], inlines: bool, scratch: str) -> Command:
@@ -121,11 +120,11 @@ class Driver(Command, ABC):
         """How `asking` changes the build, in words for the user."""
         return []
 
-    def remarking(self: Self, path: str) -> Self:
+    def remarking(self, path: str) -> Self:
         """Also writes the ML inliner's remarks to `path`, or for ThinLTO to `path.thin.N.*`."""
         raise SpecError(f"{self.program[-1]} cannot tell the call sites of its decisions")
 
-    def probe(self, folder: str) -> "Driver":
+    def probe(self, folder: str) -> Driver:
         """The same tool on a tiny module that asks every advisor."""
         Path(folder, "probe.ll").write_text(PROBE_IR)
         command = self.replacing([("-O2",), (os.path.join(folder, "probe.ll"),)])
@@ -136,29 +135,29 @@ class Driver(Command, ABC):
         found = re.search(r"(\d+)\.\d+", Command([*self.program, "--version"], self.directory).answer())
         return int(found[1]) if found else 0
 
-    def without_outputs(self: Self) -> Self:
+    def without_outputs(self) -> Self:
         """The same compilation, naming no object, dependency file or other file of a build."""
         raise SpecError(f"a corpus takes the commands of clang, opt and llc, not of {self.program[-1]}")
 
-    def writing_object(self: Self, path: Word) -> Self:
+    def writing_object(self, path: Word) -> Self:
         """The same compilation, with one object at `path` as its only output."""
         return self.without_outputs().adding(["-o", os.fspath(path)])
 
-    def per_source(self: Self) -> list[Self]:
+    def per_source(self) -> list[Self]:
         """One command for each output, where it makes one of every source. Else just this one."""
         return [self]
 
-    def only(self: Self, source: str) -> Self:
+    def only(self, source: str) -> Self:
         """The command without its other inputs."""
         return self
 
-    def adding(self: Self, flags: Iterable[str]) -> Self:
+    def adding(self, flags: Iterable[str]) -> Self:
         """The flags go last, where they win, but before a `--` that ends the options."""
         words = self.words[len(self.program) :]
         end = sum(map(len, takewhile(("--",).__ne__, self._grouped(iter(words)))))
         return self.replacing([words[:end], tuple(flags), words[end:]])
 
-    def replacing(self: Self, arguments: Iterable[Argument]) -> Self:
+    def replacing(self, arguments: Iterable[Argument]) -> Self:
         words = (word for argument in arguments for word in argument)
         return type(self)(self.program, words, self.directory, self.environment)
 

@@ -4,8 +4,9 @@ import os
 import re
 from collections.abc import Sequence
 from functools import cached_property
+from typing import Self
 
-from tfutils.llvm.drivers.driver import Driver, Self
+from tfutils.llvm.drivers.driver import Driver
 from tfutils.llvm.process.command import Word
 
 _OUTPUTS = re.compile(r"--?(?:o|pass-remarks-output|split-dwarf-output|stats-file|time-trace-file)(?:=|$)")
@@ -34,13 +35,13 @@ class Opt(Driver):
     def stops_at_bitcode(self) -> bool:
         return True
 
-    def with_llvm_flags(self: Self, flags: Sequence[str]) -> Self:
+    def with_llvm_flags(self, flags: Sequence[str]) -> Self:
         return self.adding(flags)
 
-    def remarking(self: Self, path: str) -> Self:
+    def remarking(self, path: str) -> Self:
         return self.adding([f"-pass-remarks-output={path}", "-pass-remarks-filter=inline-ml"])
 
-    def without_outputs(self: Self) -> Self:
+    def without_outputs(self) -> Self:
         return self.replacing(argument for argument in self.arguments if not _OUTPUTS.match(argument[0]))
 
 
@@ -51,7 +52,7 @@ class Llc(Opt):
     def stops_at_bitcode(self) -> bool:
         return False
 
-    def writing_object(self, path: Word) -> "Llc":
+    def writing_object(self, path: Word) -> Llc:
         return super().writing_object(path).adding(["-filetype=obj"])
 
 

@@ -3,8 +3,9 @@
 import os
 from collections.abc import Sequence
 from functools import cached_property
+from typing import Self
 
-from tfutils.llvm.drivers.driver import Driver, Self
+from tfutils.llvm.drivers.driver import Driver
 from tfutils.llvm.drivers.lto import FULL, THIN, lto_kinds
 from tfutils.llvm.process.command import Command
 
@@ -51,7 +52,7 @@ class Lld(Driver):
     def changes_for_asking(self, inlines: bool) -> list[str]:
         return link_changes(self.kinds, inlines)
 
-    def remarking(self: Self, path: str) -> Self:
+    def remarking(self, path: str) -> Self:
         return self.adding(remarking_flags(path))
 
     def links_bitcode(self) -> bool:

@@ -72,7 +72,7 @@ class Rustc(Driver):
             return []
         return [f"rustc builds a crate as one codegen unit under a policy, and not incrementally{another}"]
 
-    def probe(self, folder: str) -> "Rustc":
+    def probe(self, folder: str) -> Rustc:
         Path(folder, "probe.rs").write_text(_PROBE)
         words = ["-O", "-Zinline-mir=no", "--crate-type=lib", "--emit=obj", "--out-dir", folder]
         return Rustc(

@@ -50,7 +50,7 @@ class Compilation(Conversation):
             )
             self._files = stack.pop_all()
 
-    def __enter__(self) -> "Compilation":
+    def __enter__(self) -> Compilation:
         return self
 
     def __exit__(self, kind: Any, cause: BaseException | None, traceback: Any) -> None:

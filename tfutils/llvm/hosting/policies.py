@@ -3,7 +3,7 @@
 import contextlib
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias, Union
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,9 +27,7 @@ if TYPE_CHECKING:
     from tfutils.model import ModelEvaluator
 
 Decide = Callable[[bytes], Any]
-Policy: TypeAlias = Union[
-    "ModelEvaluator", str, os.PathLike[str], Callable[["Observation"], Any], "Decider", None
-]
+type Policy = ModelEvaluator | str | os.PathLike[str] | Callable[[Observation], Any] | Decider | None
 
 
 class Observation(Mapping[str, NDArray[Any]]):
@@ -88,7 +86,7 @@ class Decider:
         """Called when the compiler has succeeded."""
 
 
-def loaded(policy: Policy) -> "ModelEvaluator | Callable[[Observation], Any] | Decider | None":
+def loaded(policy: Policy) -> ModelEvaluator | Callable[[Observation], Any] | Decider | None:
     if isinstance(policy, str | os.PathLike):
         if names_python(policy):
             return PythonPolicy(policy)
@@ -140,7 +138,7 @@ class Heuristic(Decider):
 
 
 class _Model(Decider):
-    def __init__(self, model: "ModelEvaluator") -> None:
+    def __init__(self, model: ModelEvaluator) -> None:
         self._model = model
         self._results: list[Any] = []
         self.decision = model.output_specs[0].name
@@ -190,7 +188,7 @@ class _Model(Decider):
         return columns
 
 
-def _decision_entry(model: "ModelEvaluator") -> dict[str, Any]:
+def _decision_entry(model: ModelEvaluator) -> dict[str, Any]:
     """LLVM ignores the keys that it does not know, so a policy can say there how it is to be run."""
     with contextlib.suppress(SpecError, LookupError, TypeError, ValueError):  # the caller gave other specs
         return dict(parse_json(model.files[OUTPUT_SPEC_FILE])[0])

@@ -11,7 +11,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeVar
 
 from tfutils.llvm.linking.formats.binary import CODE, OTHER, Binary, Binding, Layout, Section, Symbol
 from tfutils.llvm.linking.formats.elf import (
@@ -27,8 +26,6 @@ from tfutils.llvm.linking.tools import Run
 
 _MAINS = {"main", "_main", "wmain", "WinMain", "wWinMain", "__main_argc_argv", "__main_void"}
 
-_Node = TypeVar("_Node")
-
 
 @dataclass(eq=False, slots=True)
 class _Piece:
@@ -36,7 +33,7 @@ class _Piece:
     start: int
     size: int
     merge_key: object = None  # pieces with one key are stored once
-    needs: list["_Piece"] = field(default_factory=list)
+    needs: list[_Piece] = field(default_factory=list)
 
 
 def estimate(objects: Sequence[Path], compiler: str, run: Run) -> Size:
@@ -172,7 +169,7 @@ def _globals(binary: Binary) -> Iterator[Symbol]:
     return (symbol for symbol in binary.symbols if symbol.section and symbol.binding is not Binding.LOCAL)
 
 
-def _reachable(roots: Iterable[_Node], successors: Callable[[_Node], Iterable[_Node]]) -> set[_Node]:
+def _reachable[Node](roots: Iterable[Node], successors: Callable[[Node], Iterable[Node]]) -> set[Node]:
     reached = set(roots)
     pending = list(reached)
     while pending:

@@ -80,7 +80,7 @@ class Supervisor:
         """Gives the process id. `capture` keeps the output for `finish` to put in its error."""
         self._program, self._timeout, self._timed_out = command.program[-1], timeout, False
 
-        def launch() -> "subprocess.Popen[bytes]":
+        def launch() -> subprocess.Popen[bytes]:
             with open(self._output, "wb") as output:
                 return subprocess.Popen(
                     command.words,
@@ -138,7 +138,7 @@ class Supervisor:
             self._watchdog.kill()
             self._watchdog.communicate()
 
-    def __enter__(self) -> "Supervisor":
+    def __enter__(self) -> Supervisor:
         return self
 
     def __exit__(self, kind: Any, cause: BaseException | None, traceback: Any) -> None:
@@ -149,7 +149,7 @@ class Supervisor:
         self._watchdog.stdin.write(f"{group}\n".encode())
 
     def _attend(
-        self, launch: Callable[[], "subprocess.Popen[bytes]"], started: _Start, on_exit: Callable[[], object]
+        self, launch: Callable[[], subprocess.Popen[bytes]], started: _Start, on_exit: Callable[[], object]
     ) -> None:
         """In a thread of its own, where no signal handler can come between the start and the note of it."""
         if not started.set_running_or_notify_cancel():
@@ -166,13 +166,13 @@ class Supervisor:
         on_exit()
         self._exited.set()
 
-    def _enforce(self, process: "subprocess.Popen[bytes]", exited: threading.Event, timeout: float) -> None:
+    def _enforce(self, process: subprocess.Popen[bytes], exited: threading.Event, timeout: float) -> None:
         if not exited.wait(min(timeout, threading.TIMEOUT_MAX)):
             self._timed_out = True
             _stop(process, exited, signal.SIGTERM)
 
 
-def _stop(process: "subprocess.Popen[bytes]", exited: threading.Event, number: int) -> None:
+def _stop(process: subprocess.Popen[bytes], exited: threading.Event, number: int) -> None:
     if not exited.is_set():
         _signal_group(process, number)
         exited.wait(_GRACE_SECONDS)
@@ -180,6 +180,6 @@ def _stop(process: "subprocess.Popen[bytes]", exited: threading.Event, number: i
     exited.wait()
 
 
-def _signal_group(process: "subprocess.Popen[bytes]", number: int) -> None:
+def _signal_group(process: subprocess.Popen[bytes], number: int) -> None:
     with contextlib.suppress(ProcessLookupError, PermissionError):
         os.killpg(process.pid, number)

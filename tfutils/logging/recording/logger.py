@@ -101,7 +101,7 @@ class Logger:
         """One feature's value for the next event, in its shape or flat."""
         try:
             position = self._positions[index_or_name]
-        except (KeyError, TypeError):
+        except KeyError, TypeError:
             hint = suggest(index_or_name, self._names)
             raise UnknownNameError(f"the log has no feature {index_or_name!r}. {hint}") from None
         field, records = self._fields[position], self._records
@@ -203,7 +203,7 @@ class Logger:
                 if len(event) != binding.layout.itemsize:
                     raise DataError("the result is not one evaluation of this model")
                 self._append(event, binding.layout)
-        except (AttributeError, LookupError, TypeError):
+        except AttributeError, LookupError, TypeError:
             raise DataError(f"expected the result of this model's evaluate(), not {result!r:.80}") from None
         if reward is not None:
             self._rewards += score
@@ -320,7 +320,7 @@ class Logger:
     def _log_mapping(self, features: Any) -> None:
         try:
             event = self._packer.pack(features)
-        except (LookupError, TypeError):
+        except LookupError, TypeError:
             self._check_names(features)
             raise
         self._append(event, self._layout)

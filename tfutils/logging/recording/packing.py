@@ -55,7 +55,7 @@ class Field:
                     flat = value[0] if len(value) == 1 and type(value[0]) in _LISTS else value
                     if _NUMBERS.issuperset(map(type, flat)):
                         return pack_numbers(*flat)
-            except (struct.error, OverflowError):
+            except struct.error, OverflowError:
                 pass
             return checked_value(value, spec).tobytes()
 
@@ -100,7 +100,7 @@ class MappingPacker:
                     flat = tuple(chain.from_iterable(values))
                     if _NUMBERS.issuperset(map(type, flat)):
                         return struct.pack(self._format, *flat)
-            except (struct.error, OverflowError):
+            except struct.error, OverflowError:
                 pass
         return b"".join([field.pack(value) for field, value in zip(self._fields, values, strict=True)])
 

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -38,7 +38,6 @@ class Contract:
 
 
 Kind = str | os.PathLike[str] | Mapping[str, Any] | Contract
-_Entry = TypeVar("_Entry", TensorRule, TensorSpec)
 
 
 def built_in_kinds() -> list[str]:
@@ -89,7 +88,9 @@ def _parse_contract(name: str, content: object) -> Contract:
     return contract
 
 
-def _entries(fields: dict[str, Any], key: str, parse: Callable[[object], _Entry]) -> tuple[_Entry, ...]:
+def _entries[Entry: (TensorRule, TensorSpec)](
+    fields: dict[str, Any], key: str, parse: Callable[[object], Entry]
+) -> tuple[Entry, ...]:
     entries = parsed_list(fields, key, f'"{key}" entry', parse)
     for name, count in Counter(entry.name for entry in entries).items():
         if count > 1:

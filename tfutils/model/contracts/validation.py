@@ -27,10 +27,10 @@ class ValidationError(ModelError):
 
 def validate_model(
     path: str | os.PathLike[str],
-    kind: "Kind",
+    kind: Kind,
     *,
     features: Iterable[TensorSpec] | None = None,
-    featurizer: "Featurizer | None" = None,
+    featurizer: Featurizer | None = None,
     tags: str | Iterable[str] | None = None,
     signature: str | None = None,
 ) -> list[str]:

@@ -16,7 +16,7 @@ class FrontEnd(Protocol):
     interface: Interface
     featurizer_graph: bytes  # for the cache's key
 
-    def lower(self) -> "tuple[Graph, list[str]]":
+    def lower(self) -> tuple[Graph, list[str]]:
         """The graph, and the message for each status after 0; or an `UnsupportedModelError`."""
 
     def start_fallback(self, inputs: Inputs, validity: Validity, seed: int | None) -> Engine:

@@ -29,7 +29,7 @@ class NativeModel:
         compile_cache.store(key, pickle.dumps(header) + constants)
 
     @classmethod
-    def load(cls, key: str) -> "NativeModel | None":
+    def load(cls, key: str) -> NativeModel | None:
         if (entry := compile_cache.load(key)) is None:
             return None
         model, size = pickle.loads(entry)  # trusted as far as the machine code in it is

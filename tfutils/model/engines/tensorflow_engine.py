@@ -51,7 +51,7 @@ class TensorFlowEngine:
     def evaluate(self) -> Result:
         # TensorFlow may keep a fed buffer in a variable.
         results = self._run([view.copy() for view in self._views] if self.is_stateful else self._views)
-        return Result(tuple(map(self._shaped, self._outputs, results)), self._output_names)
+        return Result(tuple(map(self._shaped, self._outputs, results, strict=True)), self._output_names)
 
     def evaluate_rows(self, columns: Mapping[str, NDArray[Any]], count: int) -> list[NDArray[Any]]:
         shapes = tuple(fit(columns[port.name].shape[1:], port.graph_shape) or () for port in self._ports)

@@ -40,6 +40,6 @@ class MatchedTFLite:
             self.interface = ports.interface(shapes, is_sampling=self._lowered.is_sampling)
 
     def lower(self) -> tuple[Graph, list[str]]:
-        outputs = list(map(output_node, self.interface.outputs, self._lowered.outputs))
+        outputs = list(map(output_node, self.interface.outputs, self._lowered.outputs, strict=True))
         checks = self._lowered.checks
         return Graph(input_record(self.interface.inputs), outputs, checks.status), checks.messages

@@ -7,7 +7,7 @@ import traceback
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from tfutils.errors import CompilerError, TFUtilsError
 from tfutils.jit import cache
@@ -25,7 +25,6 @@ from tfutils.llvm.linking.sizes import Size, size_of
 from tfutils.llvm.process.supervisor import Supervisor
 from tfutils.logging import Episode
 
-T = TypeVar("T")
 Models = Mapping[str, bytes | Path]  # pickled, by ticket
 
 _KEPT_MODELS = 16  # by each thread
@@ -94,7 +93,7 @@ class Failure:
         return f"{self.module}: {self.message}"
 
 
-def attempt(work: Callable[[], T], subject: str, variant: Variant) -> T | Failure:
+def attempt[T](work: Callable[[], T], subject: str, variant: Variant) -> T | Failure:
     try:
         return work()
     except (TFUtilsError, OSError) as error:

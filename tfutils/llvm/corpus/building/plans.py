@@ -51,7 +51,7 @@ class Plan:
             [*self.module.command.program, *(word.split("=")[0] for word in words if word[:1] == "-")]
         )
 
-    def whole(self) -> "Plan":
+    def whole(self) -> Plan:
         return replace(self, stage=None)
 
     def command(self, scratch: Supervisor, timeout: float | None) -> Driver:

@@ -10,7 +10,7 @@ from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, CancelledError, 
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import cloudpickle
 from tqdm import tqdm
@@ -28,7 +28,6 @@ from tfutils.llvm.hosting.probe import advisor_header
 from tfutils.llvm.process.supervisor import Supervisor
 from tfutils.notices import say_once
 
-T = TypeVar("T")
 Task = tuple[Any, ...]  # a function and its arguments
 
 NOTHING_ASKED = (
@@ -65,7 +64,7 @@ class Runner:
         self._sent_models: dict[str, Any] = {}
         self.stopped: set[Variant] = set()  # those that failed wherever they were asked
 
-    def __enter__(self) -> "Runner":
+    def __enter__(self) -> Runner:
         return self
 
     def __exit__(self, *exception: Any) -> None:
@@ -102,9 +101,7 @@ class Runner:
     def check_levels(self, modules: Sequence[Module], flags: Sequence[str]) -> None:
         """Says if `flags` name a level that bitcode will ignore."""
         asked = level_flag(flags)
-        tasks = (
-            (item, (builds.bitcode_level, item)) for item in modules if item.is_bitcode
-        )
+        tasks = ((item, (builds.bitcode_level, item)) for item in modules if item.is_bitcode)
         expected = {asked if asked in ("-O0", "-Os", "-Oz") else "-O2", None}
         others = Counter(level for _, level in self._results(tasks if asked else ()) if level not in expected)
         for level, count in others.items():
@@ -171,7 +168,7 @@ class Runner:
                     bar.update()
                     yield module, finished.pop(module, {})
 
-    def here(self, work: Callable[..., T], calls: Sequence[tuple[Any, ...]]) -> list[T]:
+    def here[T](self, work: Callable[..., T], calls: Sequence[tuple[Any, ...]]) -> list[T]:
         """`work(*call, models)` for each call, on this machine, where the objects and the libraries are."""
         models: Models = self._models
         if not self._is_local:
@@ -219,7 +216,7 @@ class Runner:
             path.write_bytes(outcome.object)
         return replace(outcome, object=path)
 
-    def _results(self, tasks: Iterable[tuple[T, Task]]) -> Iterator[tuple[T, Any]]:
+    def _results[T](self, tasks: Iterable[tuple[T, Task]]) -> Iterator[tuple[T, Any]]:
         """Each task's key with its result; or with an error, if the executor gave up on that task alone."""
         pending: dict[Future[Any], T] = {}
         tasks, backlog = iter(tasks), self._jobs + 2 if self._jobs else _REMOTE_BACKLOG

@@ -40,7 +40,7 @@ class Section:
     entry_size: int = 0
     kept: bool = False  # even if nothing refers to it
     group: str = ""  # a link takes the sections of a group from one object only
-    references: list["Reference"] = field(default_factory=list)
+    references: list[Reference] = field(default_factory=list)
 
 
 @dataclass(eq=False, slots=True)

@@ -20,7 +20,7 @@ def read_binary(path: Path, compiler: str, run: Run, *, references: bool) -> Bin
     if content.startswith(elf.MAGIC):
         try:
             return elf.read(content, references)
-        except (struct.error, ValueError, IndexError):
+        except struct.error, ValueError, IndexError:
             raise CompilerError(f"{path} is a damaged ELF file") from None
     words = [llvm_tool("llvm-readobj", compiler), "--sections", "--symbols", os.path.abspath(path)]
     listing = run([*words, "--relocations", "--expand-relocs"] if references else words, None)

@@ -17,7 +17,7 @@ def parse_line(line: bytes | bytearray) -> dict[str, Any]:
     """One of the log's lines of JSON."""
     try:
         fields = json.loads(line.decode(errors="surrogateescape"))
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         fields = None
     if not isinstance(fields, dict):
         raise LogFormatError(f"expected a line of JSON, not {bytes(line[:40])!r}")
@@ -38,7 +38,7 @@ class Header:
                 raise LogFormatError(f"an LLVM log cannot hold {spec.name!r}, of type {spec.type_name}")
 
     @classmethod
-    def parse(cls, line: bytes | bytearray) -> "Header":
+    def parse(cls, line: bytes | bytearray) -> Header:
         fields = parse_line(line)
         if not isinstance(fields.get("features"), list):
             raise LogFormatError(f'expected a header with a list of "features", not {bytes(line[:40])!r}')

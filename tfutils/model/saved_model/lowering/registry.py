@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -13,11 +13,10 @@ from tfutils.native.draws import Draws
 from tfutils.native.graph import Constant, Node
 
 Lowering = Callable[..., Any]
-Function = TypeVar("Function", bound=Lowering)
 LOWERINGS: dict[str, Lowering] = {}
 
 
-def lowers(*op_types: str) -> Callable[[Function], Function]:
+def lowers[Function: Lowering](*op_types: str) -> Callable[[Function], Function]:
     """Registers `function(op, *inputs)`, which returns the op's output or a list of them."""
 
     def register(function: Function) -> Function:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +12,6 @@ from tfutils.native.checks import Checks
 from tfutils.native.draws import Draws
 from tfutils.native.graph import Node
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 _KINDS = {"F": "f", "N": "fiu", "A": "fiub", "I": "iu", "i": "iu", "b": "b", "a": "fiub", "n": "fiu"}
 
 
@@ -36,7 +35,7 @@ class Lowering:
 LOWERINGS: dict[str, Lowering] = {}
 
 
-def lowers(operands: str, *op_types: str) -> Callable[[Function], Function]:
+def lowers[Function: Callable[..., Any]](operands: str, *op_types: str) -> Callable[[Function], Function]:
     """Registers `function(op, *inputs)`, which returns the op's output or a list of them.
 
     `operands` has a letter for each: a Float, Integer, Number, Bool or Any. Capitals share one type. A

@@ -32,7 +32,7 @@ class Description(NamedTuple):
     @classmethod
     def of(
         cls, specs: tuple[TensorSpec, ...], reward: TensorSpec | None, advice: TensorSpec | None
-    ) -> "Description":
+    ) -> Description:
         unusual = tuple(
             spec
             for spec in (*specs, *filter(None, [reward]))
@@ -47,7 +47,7 @@ class Description(NamedTuple):
         return json.dumps(fields, separators=(",", ":")).encode()
 
     @classmethod
-    def from_json(cls, text: bytes) -> "Description":
+    def from_json(cls, text: bytes) -> Description:
         try:
             match fields := parse_json(text):
                 case {"specs": list(specs), "reward": str() | None as reward}:
