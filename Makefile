@@ -2,10 +2,15 @@ PYTHON ?= python$(shell cat .python-version)
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo demo-train test lint bench
 
 demo: $(VENV)/.installed
 	$(BIN)/tfutils eval testdata/policy testdata/events.jsonl
+
+# Needs clang and lld 22, CMake, Ninja, and Debian's sources (`apt-get source`).
+demo-train: $(VENV)/.installed
+	PYTHONPATH=benchmarks $(BIN)/python -c "import projects; projects.prepare('primesieve', 'build/primesieve')"
+	$(BIN)/tfutils train build/primesieve --program primesieve --minutes 1 -o build/policy --overwrite
 
 test: $(VENV)/.installed-test
 	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile -ra
@@ -18,7 +23,7 @@ lint: $(VENV)/.installed-test
 
 bench: $(VENV)/.installed-test
 	$(BIN)/pip install --quiet --editable '.[bench]'
-	set -e; for name in evaluator scaling logs rows pipeline compiler; do $(BIN)/python benchmarks/$$name.py; done
+	set -e; for name in evaluator scaling logs rows pipeline episodes explain compiler; do $(BIN)/python benchmarks/$$name.py; done
 
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

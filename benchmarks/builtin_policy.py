@@ -1,4 +1,4 @@
-"""Trains `builtin:cxx-size` on Debian's sources of the TRAINING programs. It takes about eight minutes.
+"""Trains `builtin:cxx-size` on Debian's sources of the TRAINING programs. It takes about five minutes.
 
 The network is fitted to a rule that was tuned on ninja. `train`'s search then adds the exceptions that help
 in several programs at once, which are mostly about the standard library.
@@ -29,7 +29,7 @@ from tfutils.llvm.hosting.advisors import INLINER
 from tfutils.llvm.hosting.host import HostOptions
 from tfutils.model.folder import BUILTIN
 
-ROUNDS, FEWEST_PROGRAMS, STEPS = 4, 3, 12_000
+FEWEST_PROGRAMS, STEPS = 3, 12_000
 
 
 def rule(cost, users, is_elsewhere):
@@ -42,10 +42,10 @@ RULE_FEATURES = ("cost_estimate", "callee_users", "is_callee_avail_external")
 
 
 def shared_changes(base):
-    for keys, inlines in callee_changes(base, level=0):
-        for some in (keys, *((key,) for key in keys)):
-            if len({site.unit.prefix for site in base.flipped_by(some, inlines)}) >= FEWEST_PROGRAMS:
-                yield some, inlines
+    changes = callee_changes(base, level=0)
+    for keys, inlines in dict.fromkeys(((key,), inlines) for keys, inlines in changes for key in keys):
+        if len({site.unit.prefix for site in base.flipped_by(keys, inlines)}) >= FEWEST_PROGRAMS:
+            yield keys, inlines
 
 
 def imitated_rule(workshop):
@@ -83,10 +83,10 @@ def main(scratch):
         workshop = Workshop(runner, judges, [judge.build([PLAIN])[PLAIN] for judge in judges])
         [best] = workshop.build([imitated_rule(workshop)])
         show("the network", best, workshop)
-        search = Search(0, shared_changes)
-        for _ in range(ROUNDS):
-            best, measured = search.round(workshop, best, sys.maxsize)
-            show(f"round {search.rounds}, of {len(measured)} moves", best, workshop)
+        best, measured = Search(0, shared_changes).round(
+            workshop, best, sys.maxsize
+        )  # a second gains nothing
+        show(f"after {len(measured)} moves", best, workshop)
     shutil.rmtree(BUILTIN / "cxx-size", ignore_errors=True)
     export(best.lean_policy(), BUILTIN / "cxx-size", best, {"language": "c++"})
 

@@ -230,6 +230,11 @@ PROJECTS = {
         libraries="-Wl,--allow-undefined",
         files=tuple(f"src/{stem}.cc" for stem in _NINJA_FILES.split()),
         flags=("--target=wasm32-wasi", "-fno-exceptions"),
-        packages=("libc++-22-dev-wasm32", "libclang-rt-22-dev-wasm32"),
+        packages=(
+            "libc++-22-dev-wasm32",
+            "libc++abi-22-dev-wasm32",
+            "libclang-rt-22-dev-wasm32",
+            "wasi-libc",
+        ),
     ),
 }

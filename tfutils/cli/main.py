@@ -20,7 +20,7 @@ from tfutils.errors import TFUtilsError
 
 COMMANDS = {
     "eval": "evaluate a model on logged events",
-    "inspect": "describe a SavedModel and write spec files for it",
+    "inspect": "describe a model and write spec files for it",
     "validate": "check that a model has what its kind needs",
     "convert": "convert logs between formats",
     "show": "print a log as a table",

@@ -18,8 +18,9 @@ def measured_episodes(measured: Sequence[Credit], round_number: int) -> Iterator
     events: dict[Unit, list[tuple[int, bool, int, float]]] = defaultdict(list)
     for credit in measured:
         count = len(credit.calls)
-        for site in credit.calls:
-            events[site.unit].append((site.row, credit.move.inlines, count, credit.bytes / count))
+        for index, site in enumerate(credit.calls):
+            share = (round(credit.bytes) + index) // count  # whole bytes, which add up
+            events[site.unit].append((site.row, credit.move.inlines, count, share))
     # Each trial has a unit of its own for a module.
     parts: dict[tuple[str, str], list[Episode]] = defaultdict(list)
     for unit, some in events.items():
