@@ -43,7 +43,7 @@ RULE_FEATURES = ("cost_estimate", "callee_users", "is_callee_avail_external")
 
 def shared_changes(base):
     changes = callee_changes(base, level=0)
-    for keys, inlines in dict.fromkeys(((key,), inlines) for keys, inlines in changes for key in keys):
+    for keys, inlines in dict.fromkeys(((key,), way) for some, way in changes for key in some):
         if len({site.unit.prefix for site in base.flipped_by(keys, inlines)}) >= FEWEST_PROGRAMS:
             yield keys, inlines
 

@@ -20,7 +20,7 @@ from tfutils.learning.training.progress import Progress, Rounds, forget_progress
 from tfutils.learning.training.results import PAGE, Training, usage
 from tfutils.learning.training.search import Search
 from tfutils.learning.training.snapshots import Snapshot
-from tfutils.learning.training.starting import BUILT_IN, FreeBuilds, best_start, free_builds
+from tfutils.learning.training.starting import FreeBuilds, Model, best_start, free_builds, starting_models
 from tfutils.learning.training.workshop import Workshop
 from tfutils.llvm.corpus.adapting import Adapter
 from tfutils.llvm.corpus.building.builds import PLAIN, Settings, Variant
@@ -28,7 +28,7 @@ from tfutils.llvm.corpus.building.runner import NOTHING_ASKED, Runner
 from tfutils.llvm.corpus.judging import Build, Judge
 from tfutils.llvm.corpus.loading import Corpus
 from tfutils.llvm.corpus.measures import Measure
-from tfutils.llvm.corpus.target import Target, load_targets
+from tfutils.llvm.corpus.target import load_targets
 from tfutils.llvm.corpus.verdicts import Comparison, Verdict
 from tfutils.llvm.drivers.quoting import Words
 from tfutils.llvm.hosting.advisors import GROWTH_LIMIT, INLINER
@@ -77,7 +77,7 @@ def train(
     adapter = Adapter(compiler, flags, drop_flags)
     names = [program] if isinstance(program, str) else program or []
     targets = [item.keeping_names() for item in load_targets(corpus, adapter, link, names, measure is None)]
-    models = _models(start_from, targets)
+    models = starting_models(start_from, targets)
     has_links = {bool(target.steps) for target in targets}
     if measure is not None and len(has_links) > 1:
         raise SpecError("a measure needs a link for every program, or for none")
@@ -172,18 +172,6 @@ def _check_outputs(folder: Path, data: str | os.PathLike[str] | None, overwrite:
         raise SpecError(f"{folder} cannot be written")
 
 
-def _models(
-    start_from: str | os.PathLike[str] | ModelEvaluator | None, targets: list[Target]
-) -> dict[str, ModelEvaluator]:
-    models = {}
-    if start_from is not None:
-        given = start_from if isinstance(start_from, ModelEvaluator) else ModelEvaluator(start_from)
-        models[str(given.path if given is start_from else start_from)] = given
-    if not all(module.source.endswith(".c") for target in targets for module in target.modules):
-        models[BUILT_IN] = ModelEvaluator(BUILT_IN)
-    return models
-
-
 def _plain_build(judge: Judge, adapter: Adapter, measure: Measure | None) -> Build:
     modules = judge.target.modules
     judge.runner.check_compilers(modules, [Variant(advisor=INLINER)])
@@ -213,7 +201,7 @@ def _resumed(workshop: Workshop, key: str) -> tuple[Progress, Snapshot] | None:
 
 
 def _started(
-    workshop: Workshop, free: list[FreeBuilds], models: dict[str, ModelEvaluator], seed: int, keeps_data: bool
+    workshop: Workshop, free: list[FreeBuilds], models: dict[str, Model], seed: int, keeps_data: bool
 ) -> tuple[Progress, Snapshot]:
     name, best = best_start(workshop, free, models, seed)
     if not any(unit.keys for unit in best.units):

@@ -34,6 +34,7 @@ _COST_STEPS = np.array(
 )
 _USER_STEPS = np.array([2, 3, 4, 5, 7], np.float32)
 _WIDTHS = (len(FEATURES) + len(_COST_STEPS) + len(_USER_STEPS) + 1, 32, 16, 1)
+SHAPES = [shape for pair in pairwise(_WIDTHS) for shape in (pair, pair[1:])]
 _BATCH, _RATE, _DECAY = 512, 3e-3, 0.02
 
 
@@ -52,9 +53,10 @@ def logits(layers: Sequence[Any], features: Any, xp: Any = np) -> Any:
 
 
 def random_layers(random: np.random.Generator) -> Layers:
-    shapes = list(pairwise(_WIDTHS))
-    pairs = ((random.normal(0, (2 / shape[0]) ** 0.5, shape), np.zeros(shape[1])) for shape in shapes)
-    return tuple(array.astype(np.float32) for pair in pairs for array in pair)
+    arrays = (
+        random.normal(0, (2 / shape[0]) ** 0.5, shape) if shape[1:] else np.zeros(shape) for shape in SHAPES
+    )
+    return tuple(array.astype(np.float32) for array in arrays)
 
 
 def fitted(

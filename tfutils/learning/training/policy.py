@@ -16,7 +16,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfutils.errors import CompilerError
-from tfutils.learning.training.network import CALLEE_FEATURES, CALLER_FEATURES, FEATURES, Layers, logits
+from tfutils.learning.training.network import (
+    CALLEE_FEATURES,
+    CALLER_FEATURES,
+    FEATURES,
+    SHAPES,
+    Layers,
+    logits,
+)
 from tfutils.llvm.hosting.policies import Decide, Decider
 from tfutils.logging.formats.training_log.header import Header
 from tfutils.quiet_tensorflow import import_tensorflow
@@ -103,7 +110,13 @@ class TrainedPolicy(Decider):
         file, arrays = io.BytesIO(content), []
         while file.tell() < len(content):
             arrays.append(np.load(file))
+        if [array.shape for array in arrays[1:]] != SHAPES:
+            raise ValueError("its network has another shape")
         return cls(tuple(arrays[1:]), {key: bool(value) for key, value in arrays[0].tolist()})
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(self.to_bytes()).hexdigest()
 
     @cached_property
     def _network(self) -> bytes:

@@ -22,7 +22,7 @@ from tfutils.learning.training.workshop import Workshop
 
 _TRIALS = 3  # more would find more winners that are in each other's way
 BUILDS_A_ROUND = _TRIALS + 2
-_DOUBT = 0.7  # of a forecast, as a share of the move's spread
+_DOUBT = 0.5  # of a forecast, as a share of the move's spread
 _DOUBT_ONCE_MEASURED = 0.2
 _JITTER = 0.1  # of the ranking, by the seed
 

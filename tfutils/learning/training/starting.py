@@ -1,5 +1,6 @@
 """Training starts from the best of the heuristic, the free thresholds, the built-in policy and --from."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -13,15 +14,37 @@ from tfutils.learning.training.workshop import Workshop
 from tfutils.llvm.corpus.building.builds import PLAIN, Outcome, Variant
 from tfutils.llvm.corpus.building.runner import NOTHING_ASKED
 from tfutils.llvm.corpus.judging import THRESHOLDS, Build, Judge
+from tfutils.llvm.corpus.target import Target
 from tfutils.llvm.hosting.advisors import INLINER
 from tfutils.logging import Episode
 from tfutils.model import ModelEvaluator
+from tfutils.model.folder import load_files
 
 BUILT_IN = "builtin:cxx-size"
 _SAMPLE = 64  # modules of a program, on which thresholds are ranked and the heuristic is watched
 _IMITATION_STEPS = 1500
 
+type Model = TrainedPolicy | ModelEvaluator
 type FreeBuilds = dict[Variant, Build]  # of one program: the plain build, and the best threshold's
+
+
+def starting_models(
+    start_from: str | os.PathLike[str] | ModelEvaluator | None, targets: Sequence[Target]
+) -> dict[str, Model]:
+    """By name. The built-in policy is not tried on C."""
+    is_c = all(module.source.endswith(".c") for target in targets for module in target.modules)
+    models: dict[str, Model] = {}
+    for given in filter(None, [start_from, None if is_c else BUILT_IN]):
+        name = str(given.path if isinstance(given, ModelEvaluator) else given)
+        files = given.files if isinstance(given, ModelEvaluator) else load_files(given)
+        if POLICY_FILE not in files:
+            models[name] = given if isinstance(given, ModelEvaluator) else ModelEvaluator(given)
+            continue
+        try:
+            models[name] = TrainedPolicy.from_bytes(files[POLICY_FILE])
+        except (ValueError, EOFError, IndexError) as error:
+            raise ModelError(f"{name}: {POLICY_FILE} is damaged: {error}") from None
+    return models
 
 
 def free_builds(judge: Judge, plain: Build) -> FreeBuilds:
@@ -32,7 +55,7 @@ def free_builds(judge: Judge, plain: Build) -> FreeBuilds:
 
 
 def best_start(
-    workshop: Workshop, free: Sequence[FreeBuilds], models: Mapping[str, ModelEvaluator], seed: int
+    workshop: Workshop, free: Sequence[FreeBuilds], models: Mapping[str, Model], seed: int
 ) -> tuple[str, Snapshot]:
     """Gives its name too. What `train` did not make itself is imitated, so that it can take exceptions."""
     random = np.random.default_rng(seed)
@@ -50,16 +73,11 @@ def best_start(
     return min(built, key=lambda pair: pair[1].size)
 
 
-def _policy_of(
-    name: str, model: ModelEvaluator, workshop: Workshop, random: np.random.Generator
-) -> TrainedPolicy:
-    if POLICY_FILE not in model.files:
-        variant = workshop.runner.variant(name, model, INLINER.name, int(random.integers(1 << 32)))
-        return _imitation(workshop, [variant] * len(workshop.judges), random)
-    try:
-        return TrainedPolicy.from_bytes(model.files[POLICY_FILE])
-    except (ValueError, EOFError, IndexError) as error:
-        raise ModelError(f"{name}: {POLICY_FILE} is damaged: {error}") from None
+def _policy_of(name: str, model: Model, workshop: Workshop, random: np.random.Generator) -> TrainedPolicy:
+    if isinstance(model, TrainedPolicy):
+        return model
+    variant = workshop.runner.variant(name, model, INLINER.name, int(random.integers(1 << 32)))
+    return _imitation(workshop, [variant] * len(workshop.judges), random)
 
 
 def _imitation(workshop: Workshop, variants: Sequence[Variant], random: np.random.Generator) -> TrainedPolicy:
