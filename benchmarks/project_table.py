@@ -14,6 +14,7 @@ class Project:
     test_targets: tuple[str, ...] = ()  # what CTest needs built, beside the program
     test: str = ""  # a shell command for the build folder, in place of the build system's own
     libraries: str = ""  # the end of the link, where `link_template` gives it
+    has_archives: bool = True  # under Make, whether that link takes most objects from archives
     patched: bool = True  # whether Debian's patches are applied
     completion: str = ""  # a shell command that makes the sources that Debian leaves out
     generated: tuple[str, ...] = ()  # what the compiles read: Ninja's files, or folders to run Make in
@@ -200,12 +201,19 @@ PROJECTS = {
         "rdfind",
         "rdfind",
         libraries="-lnettle",
+        has_archives=False,
         packages=("nettle-dev",),
         # The two tests left out try to replace the system's own `ls`, and refuse to run as root.
         test='make check TESTS="$(ls testcases/*.sh | grep -Ev "common_|hardlink_f|symlinking_" | xargs)"',
     ),
     "lzip": Project(
-        "lzip", "c++", "autotools", "lzip", "lzip", workload="seq 240000 | ./lzip -9 | ./lzip -d > /dev/null"
+        "lzip",
+        "c++",
+        "autotools",
+        "lzip",
+        "lzip",
+        has_archives=False,
+        workload="seq 240000 | ./lzip -9 | ./lzip -d > /dev/null",
     ),
     "cmark": Project("cmark", "c", "cmake-ninja", "cmark_exe", "src/cmark", test_targets=("all",)),
     "gsl": Project(
@@ -228,6 +236,7 @@ PROJECTS = {
         "ninja.wasm",
         "ninja.wasm",
         libraries="-Wl,--allow-undefined",
+        has_archives=False,
         files=tuple(f"src/{stem}.cc" for stem in _NINJA_FILES.split()),
         flags=("--target=wasm32-wasi", "-fno-exceptions"),
         packages=(

@@ -127,7 +127,7 @@ def link_template(name, flags=FLAGS, link_flags=LINK_FLAGS):
     driver = shlex.join([CC if project.language == "c" else CXX, *flags, *project.flags, *link_flags])
     if project.file.endswith(".so"):
         inputs = "-shared {objects}"
-    elif project.system == "files":
+    elif not project.has_archives:
         inputs = "{objects}"
     else:  # Taken as an archive's members, the objects get the same order and so the same padding.
         inputs = "-Wl,--start-lib {objects} -Wl,--end-lib"

@@ -24,6 +24,7 @@ _TRIALS = 3  # more would find more winners that are in each other's way
 BUILDS_A_ROUND = _TRIALS + 2
 _DOUBT = 0.5  # of a forecast, as a share of the move's spread
 _DOUBT_ONCE_MEASURED = 0.2
+_STALLED, _WORTH_A_RETRY = 0.001, 0.005  # gains, as shares of the plain size
 _JITTER = 0.1  # of the ranking, by the seed
 
 
@@ -37,7 +38,7 @@ class Search:
     is_exhausted: bool = False
     _forecast: Forecast = field(default_factory=Forecast)
     _tried: set[tuple[Change, int]] = field(default_factory=set)  # each with its number of calls
-    _has_gained: bool = False  # since `_tried` was last emptied
+    _gain: float = 0  # since `_tried` was last emptied
     _waiting: dict[Change, float] = field(default_factory=dict)  # winners that made way, with their gains
     _footprints: dict[Change, list[str]] = field(default_factory=dict)  # as measured
 
@@ -59,7 +60,9 @@ class Search:
         measured = [credit for some in results for credit in some]
         self._learn(measured)
         best = combine(workshop, base, self._winners(results, workshop))
-        self._has_gained |= best is not base
+        self._gain += base.size - best.size
+        if base.size - best.size < _STALLED and self._gain > _WORTH_A_RETRY:
+            self._forget()
         self.rounds += 1
         return best, measured
 
@@ -68,11 +71,14 @@ class Search:
         for move in moves:
             move.footprint.update(self._footprints.get(move.change, ()))
         untried = [move for move in moves if (move.change, len(move.sites)) not in self._tried]
-        if untried or not self._has_gained:
+        if untried or not self._gain:
             return untried
-        # The functions have changed since these were measured.
-        self._tried, self._has_gained = set(), False
+        self._forget()
         return moves
+
+    def _forget(self) -> None:
+        """The functions have changed since the moves were measured, so a loser may now win."""
+        self._tried, self._footprints, self._gain = set(), {}, 0
 
     def _hopes(self, moves: Sequence[Move], workshop: Workshop) -> NDArray[np.float64]:
         """The expected gain, given that a loser is dropped, for the room that the move takes in a trial."""
