@@ -66,14 +66,22 @@ def main(folder):
         atheris.Fuzz()
 
 
-# Numba cannot compile bytecode that atheris has rewritten.
+# A kernel whose bytecode atheris has rewritten no longer matches its source.
 KERNEL_MODULES = [
     "tfutils.logging.formats.numbers",
     "tfutils.logging.formats.rows",
     "tfutils.logging.formats.training_log.kernels",
     *(
         f"tfutils.logging.formats.sequence_example.{name}"
-        for name in ("wire", "survey", "filling", "encoder", "text_tokens", "text_parser", "text_printer")
+        for name in (
+            "codec.wire",
+            "codec.survey",
+            "codec.filling",
+            "codec.encoder",
+            "text_tokens",
+            "text_parser",
+            "text_printer",
+        )
     ),
 ]
 

@@ -19,7 +19,7 @@ WORDS = [
     *("episode", "context", "reward", "name:", "reward:", "%ff", "[0]", "[1]", "null", "true", "NaN", "-inf"),
     *(".0", "e-", "e19", "\\ud800", '""', "sep=", *(str(2**bits) for bits in (7, 53, 63, 64))),
 ]
-# Numba cannot compile bytecode that atheris has rewritten.
+# A kernel whose bytecode atheris has rewritten no longer matches its source.
 ROW_KERNELS = ("parsing.cell_kernels", "parsing.csv_kernel", "parsing.json_kernel", "print_kernel")
 OTHER_KERNELS = [name for name in KERNEL_MODULES if name != "tfutils.logging.formats.rows"]
 UNTOUCHED = [

@@ -19,7 +19,7 @@ OFFSET = int(sys.argv[1])
 def answer(value):
     return twice(value) + OFFSET
 
-print(answer(20), "numba" in sys.modules)
+print(answer(20), "tfutils.jit.kernel_compiler" in sys.modules)
 """
 PARTS = """
 from tfutils.jit.kernels import helper
@@ -31,7 +31,7 @@ def twice(value):
 
 
 @helper
-def _first_two(at):
+def _first_two(at) -> tuple[int, int]:
     return load8(at), load8(at + 1)
 
 
@@ -78,7 +78,7 @@ def output(process):
     return process.communicate()[0].strip()
 
 
-def test_the_cache_spares_numba_until_a_constant_or_a_helper_changes(start, tmp_path):
+def test_the_cache_spares_compiling_until_a_constant_or_a_helper_changes(start, tmp_path):
     assert [output(start(offset)) for offset in (2, 2, 3)] == ["42 True", "42 False", "43 True"]
     (tmp_path / "parts.py").write_text(PARTS.replace("2 *", "3 *"))
     assert output(start(2)) == "62 True"

@@ -120,7 +120,7 @@ def test_memory_follows_the_episode_not_the_file(tmp_path, format):
     assert peak(500) < peak(50) + 2e6  # the file grows by 18 MB or more
 
 
-def test_nothing_heavy_is_imported_once_kernels_are_cached(root, tmp_path):
+def test_nothing_heavy_is_imported(root, tmp_path):
     script = """if True:
         import sys, tfutils
         log = tfutils.Logger([tfutils.TensorSpec("a", "float", ())])
@@ -129,11 +129,7 @@ def test_nothing_heavy_is_imported_once_kernels_are_cached(root, tmp_path):
         for name in ("a.log", "a.tfrecord"):
             tfutils.write_log(name, log.episode())
             assert len(next(tfutils.read_log(name))) == 1
-        print(*sorted({"tensorflow", "numba", "pyarrow", "google.protobuf"} & set(sys.modules)))
+        print(*sorted({"tensorflow", "pyarrow", "google.protobuf"} & set(sys.modules)))
     """
     environment = os.environ | {"PYTHONPATH": str(root)}
-    runs = [
-        subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, env=environment)
-        for _ in range(2)
-    ]
-    assert runs[0] in (b"\n", b"numba\n") and runs[1] == b"\n"
+    assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, env=environment) == b"\n"

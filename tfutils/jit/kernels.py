@@ -1,12 +1,12 @@
-"""Python functions as machine code, with Numba's speed but not its start-up.
+"""Python functions as machine code.
 
-A `@kernel` is compiled by Numba the first time that it is ever called. Its object code goes into the compile
-cache, and later processes load that without importing Numba.
+A `@kernel` is compiled the first time that it is ever called. Its object code goes into the compile cache,
+from which later processes load it.
 
 A kernel takes integers and buffers, and returns an integer. It sees a buffer as its address, and reaches
 memory only through `tfutils.jit.primitives`, so it must check every bound itself. It may use global
-integers and call `@helper` functions, which take integers and return one or a tuple of them. It cannot
-allocate, raise or recurse. It runs without the GIL.
+integers, `range`, `min`, `max` and `abs`, and call `@helper` functions, which take integers and return one,
+or a tuple of them if their annotation says so. It cannot allocate or raise. It runs without the GIL.
 """
 
 import ctypes

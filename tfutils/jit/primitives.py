@@ -10,7 +10,7 @@ from typing import Any, Concatenate, cast
 
 from llvmlite import ir
 
-_WORD, _BYTE = ir.IntType(64), ir.IntType(8)
+WORD, _BYTE = ir.IntType(64), ir.IntType(8)
 _FLOAT, _DOUBLE = ir.FloatType(), ir.DoubleType()
 
 
@@ -24,14 +24,14 @@ class Emitter:
         return self.builder.inttoptr(address, kind.as_pointer())
 
     def widen(self, value: Any) -> Any:
-        return self.builder.zext(value, _WORD)
+        return self.builder.zext(value, WORD)
 
     def constant(self, data: bytes) -> Any:
         module, kind = self.builder.module, ir.ArrayType(_BYTE, len(data))
         variable = ir.GlobalVariable(module, kind, module.get_unique_name("constant"))
         variable.initializer, variable.global_constant = kind(bytearray(data)), True
         variable.linkage = "internal"
-        return self.builder.ptrtoint(variable, _WORD)
+        return self.builder.ptrtoint(variable, WORD)
 
     def call(self, name: str, result: Any, *arguments: Any) -> Any:
         """Calls the C library."""
@@ -63,7 +63,7 @@ def _load_and_store(kind: Any) -> tuple[Callable[[int], int], Callable[[int, int
     def store(code: Emitter, address: int, value: int) -> Any:
         """Returns the address after what it stored."""
         code.builder.store(code.builder.trunc(value, kind), code.pointer(address, kind), align=1)
-        return code.builder.add(address, _WORD(kind.width // 8))
+        return code.builder.add(address, WORD(kind.width // 8))
 
     return primitive(load), primitive(store)
 
@@ -71,7 +71,7 @@ def _load_and_store(kind: Any) -> tuple[Callable[[int], int], Callable[[int, int
 load8, store8 = _load_and_store(_BYTE)
 load16, store16 = _load_and_store(ir.IntType(16))
 load32, store32 = _load_and_store(ir.IntType(32))
-load64, store64 = _load_and_store(_WORD)
+load64, store64 = _load_and_store(WORD)
 
 
 @primitive
@@ -85,7 +85,7 @@ def copy(code: Emitter, address: int, source: int, size: int) -> Any:
 def put(code: Emitter, address: int, text: str) -> Any:
     """Writes the text and returns its end."""
     emit: Any = copy
-    return emit(code, address, code.constant(text.encode()), _WORD(len(text)))
+    return emit(code, address, code.constant(text.encode()), WORD(len(text)))
 
 
 @primitive
@@ -97,7 +97,7 @@ def same_bytes(code: Emitter, address: int, other: int, size: int) -> Any:
 @primitive
 def starts_with(code: Emitter, address: int, end: int, text: str) -> Any:
     """The text's length if the bytes from `address` to `end` start with it, else 0."""
-    builder, size = code.builder, _WORD(len(text))
+    builder, size = code.builder, WORD(len(text))
     constant = code.constant(text.encode())
     fits = builder.icmp_signed(">=", builder.sub(end, address), size)
     emit: Any = same_bytes
@@ -128,7 +128,7 @@ def multiply_high(code: Emitter, left: int, right: int) -> Any:
     """The upper half of the unsigned product."""
     builder, wide = code.builder, ir.IntType(128)
     product = builder.mul(builder.zext(left, wide), builder.zext(right, wide))
-    return builder.trunc(builder.lshr(product, wide(64)), _WORD)
+    return builder.trunc(builder.lshr(product, wide(64)), WORD)
 
 
 @primitive
@@ -149,18 +149,18 @@ def widen_float(code: Emitter, bits: int) -> Any:
     """From a float's bits to those of the same number as a double."""
     builder = code.builder
     single = builder.bitcast(builder.trunc(bits, ir.IntType(32)), _FLOAT)
-    return builder.bitcast(builder.fpext(single, _DOUBLE), _WORD)
+    return builder.bitcast(builder.fpext(single, _DOUBLE), WORD)
 
 
 @primitive
 def strtod(code: Emitter, address: int) -> Any:
     """The C library's reading of a NUL-terminated number, as a double's bits."""
     number = code.call("strtod", _DOUBLE, code.pointer(address), _BYTE.as_pointer()(None))
-    return code.builder.bitcast(number, _WORD)
+    return code.builder.bitcast(number, WORD)
 
 
 @primitive
 def scratch(code: Emitter) -> Any:
     """The address of 1 KiB on the calling function's stack."""
     with code.builder.goto_entry_block():
-        return code.builder.ptrtoint(code.builder.alloca(ir.ArrayType(_WORD, 128)), _WORD)
+        return code.builder.ptrtoint(code.builder.alloca(ir.ArrayType(WORD, 128)), WORD)

@@ -3,7 +3,7 @@
 Floats are also kept as doubles, in order, since text may hold more digits than a `float_list` does.
 """
 
-# Numba compiles `x in (a, b)` slowly.
+# Kernels have no `in`.
 # ruff: noqa: SIM109
 
 from typing import NamedTuple

@@ -1,6 +1,6 @@
 """The wire format to text, in the layout of LLVM 12's logger."""
 
-# Numba compiles `x in (a, b)` slowly.
+# Kernels have no `in`.
 # ruff: noqa: SIM109
 
 import numpy as np

@@ -1,6 +1,6 @@
 """The tokens of protobuf's text format, for use inside kernels. A parser gives 0 for `after` if it fails."""
 
-# Numba compiles `x in (a, b)` slowly.
+# Kernels have no `in`.
 # ruff: noqa: SIM109
 
 from tfutils.jit.kernels import helper

@@ -3,7 +3,7 @@
 The survey is strict: a field that a SequenceExample does not have, or has only once, would be lost.
 """
 
-# Numba compiles `x in (a, b)` slowly.
+# Kernels have no `in`.
 # ruff: noqa: SIM109
 
 from tfutils.jit.kernels import helper, kernel
