@@ -7,8 +7,10 @@ from tfutils.model.saved_model.reading import CALL_OPS, RANDOM_OPS, all_nodes, t
 from tfutils.model.shapes import Shape
 from tfutils.native.traversal import postorder
 
+from tensorflow.core.protobuf.device_properties_pb2 import NamedDevice  # isort: skip
 from tensorflow.core.protobuf.meta_graph_pb2 import MetaGraphDef  # isort: skip
 from tensorflow.python.framework import op_def_registry  # isort: skip
+from tensorflow.python.grappler.cluster import Cluster  # isort: skip
 from tensorflow.python.grappler.tf_optimizer import OptimizeGraph  # isort: skip
 
 CHECK_OPS = frozenset({"Assert", "CheckNumerics"})
@@ -36,7 +38,9 @@ def inline_functions(graph_def: Any, kept_ops: Iterable[str]) -> Any:
     config = tf.compat.v1.ConfigProto()
     config.graph_options.rewrite_options.optimizers.append("function")
     config.graph_options.rewrite_options.min_graph_nodes = -1
-    return OptimizeGraph(config, meta_graph)
+    # Grappler would else start a session on this machine, and say so on standard error.
+    cluster = Cluster(devices=[NamedDevice(name="/device:CPU:0", properties={"type": "CPU"})])
+    return OptimizeGraph(config, meta_graph, cluster=cluster)
 
 
 class FlatGraph:

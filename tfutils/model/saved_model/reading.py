@@ -3,13 +3,14 @@
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from tfutils.errors import ModelError
-from tfutils.quiet_tensorflow import import_tensorflow
+from tfutils.quiet_tensorflow import import_tensorflow, without_stderr
 
 tf = import_tensorflow()
 
@@ -62,6 +63,7 @@ class SavedModel:
 
     def start_session(self) -> Any:
         """A session with the variables restored, and the assets and tables ready."""
+        _run_a_first_session()
         session = tf.compat.v1.Session(graph=tf.Graph(), config=_SESSION_CONFIG)
         with self.failures_as_model_errors("it cannot be loaded"), session.graph.as_default():
             has_variables = any(
@@ -105,6 +107,13 @@ class SavedModel:
                 f"{self.folder}: no graph has the tags {','.join(wanted)}. Its tag sets: {listing}"
             )
         return wanted
+
+
+@cache
+def _run_a_first_session() -> None:
+    """A process's first run prints a line, unless TensorFlow was told otherwise before it was imported."""
+    with without_stderr(), tf.compat.v1.Session(graph=tf.Graph(), config=_SESSION_CONFIG) as session:
+        session.run(tf.no_op())
 
 
 def all_nodes(graph_def: Any) -> Iterator[Any]:
