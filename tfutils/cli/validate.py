@@ -4,9 +4,7 @@ import argparse
 from dataclasses import replace
 
 from tfutils.errors import SpecError
-from tfutils.llvm.drivers import driver_for
 from tfutils.llvm.hosting.advisors import ADVISORS, DEFAULT_FEATURE
-from tfutils.llvm.hosting.probe import advisor_features, sends_sound_default
 from tfutils.model.contracts.contract import Contract, built_in_kinds, load_contract
 from tfutils.model.contracts.validation import validate_model
 from tfutils.pipeline import load_featurizer
@@ -39,6 +37,9 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _as_sent_by(compiler: str, contract: Contract) -> Contract:
+    from tfutils.llvm.drivers import driver_for  # only --compiler waits for the means to start one
+    from tfutils.llvm.hosting.probe import advisor_features, sends_sound_default
+
     decision = contract.decision and contract.decision.name
     advisor = next((advisor for advisor in ADVISORS.values() if advisor.decision == decision), None)
     if advisor is None:

@@ -9,7 +9,7 @@ from tfutils.errors import ModelError
 from tfutils.model.matching.signatures import Description, Signature, TensorInfo
 from tfutils.model.request import Request
 from tfutils.model.saved_model.flat_graph import FlatGraph, inline_functions, static_shape
-from tfutils.model.saved_model.reading import SavedModel, Tags, tf
+from tfutils.model.saved_model.reading import SavedModel, Tags, all_nodes, tf
 from tfutils.model.saved_model.snapshot import Snapshot
 from tfutils.specs import ELEMENT_TYPES, type_name
 
@@ -24,12 +24,13 @@ class ModelDescription(Description):
         self.path, self.tags, self.tag_sets = model.folder, model.tags, model.tag_sets
 
     @cached_property
-    def signatures(self) -> dict[str, Signature]:
+    def signatures(self) -> dict[str, Signature]:  # type: ignore[override]
         return {
             name: Signature(self._describe(definition.inputs), self._describe(definition.outputs))
             for name, definition in signature_definitions(self.model).items()
         }
 
+    @cached_property
     def signature_outputs(self) -> dict[str, dict[str, str]]:
         return {
             name: {key: declared.name for key, declared in dense_tensors(definition.outputs)}
@@ -41,6 +42,11 @@ class ModelDescription(Description):
 
     def check_weights(self) -> None:
         self.model.start_session().close()
+
+    def needs_op_library(self) -> bool:
+        graph = self.model.meta_graph.graph_def
+        functions = {function.signature.name for function in graph.library.function}
+        return not all(node.op in functions or hasattr(tf.raw_ops, node.op) for node in all_nodes(graph))
 
     @cached_property
     def op_names(self) -> list[str]:

@@ -1,17 +1,14 @@
-"""What `tfutils inspect` says of a model, as plain data. A second look is cached, and needs no TensorFlow."""
+"""What `tfutils inspect` says of a model, as plain data."""
 
-import json
 import os
 from typing import Any
 
 from tfutils.errors import ModelError, SpecError, UnsupportedModelError
-from tfutils.jit import cache
 from tfutils.model.engines.choice import choose_engine
-from tfutils.model.engines.native_model import cache_key
-from tfutils.model.formats import describe, match_specs
 from tfutils.model.interface import Port
 from tfutils.model.matching.ports import bare_problem, chosen_outputs
-from tfutils.model.matching.signatures import Description, Signature, TensorInfo, as_output
+from tfutils.model.matching.signatures import TensorInfo, as_output
+from tfutils.model.recall import describe, match_specs, may_pass, remembered
 from tfutils.model.request import Request
 from tfutils.specs import LoggedFeatureSpec, TensorSpec
 from tfutils.specs.files import OUTPUT_SPEC_FILE
@@ -21,14 +18,10 @@ def inspect_model(
     path: str | os.PathLike[str], tags: str | None = None, signature: str | None = None
 ) -> dict[str, Any]:
     request = Request(path, tags=tags, signature=signature)
-    key = cache.cache_key(["inspection", str(request.files.path), cache_key(request, "")])
-    if (entry := cache.load(key)) is None:
-        entry = memoryview(json.dumps(_report(request)).encode())
-        cache.store(key, bytes(entry))
-    return dict(json.loads(bytes(entry)))
+    return dict(remembered(request, ["inspection"], lambda: _report(request)))
 
 
-def _report(request: Request) -> dict[str, Any]:
+def _report(request: Request) -> tuple[dict[str, Any], bool]:
     description = describe(request)
     if request.signature:
         description.named_signature(request.signature)
@@ -38,10 +31,18 @@ def _report(request: Request) -> dict[str, Any]:
         "format": "SavedModel" if request.files.tflite is None else "TFLite",
         "tag_sets": description.tag_sets,
         "tags": description.tags,
-        "signatures": {name: _signature(description, each) for name, each in description.signatures.items()},
+        "signatures": {
+            name: {
+                "inputs": list(map(_fields, signature.inputs)),
+                "outputs": list(map(_fields, signature.outputs)),
+                "unused_inputs": description.unused_inputs[name],
+            }
+            for name, signature in description.signatures.items()
+        },
         "output_spec": None,
         "has_output_spec": has_output_spec,
     }
+    is_lasting = True
     try:
         try:
             matched = match_specs(description, request, chosen_outputs(description, request))
@@ -50,6 +51,7 @@ def _report(request: Request) -> dict[str, Any]:
             if not has_output_spec or isinstance(error, UnsupportedModelError):
                 raise
             report["output_spec"] = {"agrees": False, "problem": bare_problem(error, request)}
+            is_lasting = not may_pass(error)
             # The signature's own outputs are then the way to a file that does agree.
             outputs = description.signatures[description.named_signature(request.signature)].outputs
             request = Request(
@@ -59,35 +61,25 @@ def _report(request: Request) -> dict[str, Any]:
         choice = choose_engine(request, "auto")
     except (ModelError, SpecError) as error:
         unusable = {"engine": None, "engine_reason": bare_problem(error, request)}
-        return report | {"signature": None, "input_specs": None, "output_specs": None} | unusable
-    return report | {
+        report |= {"signature": None, "input_specs": None, "output_specs": None} | unusable
+        return report, is_lasting and not may_pass(error)
+    report |= {
         "signature": matched.description.signature,
         "input_specs": _spec_file(choice.interface.inputs),
         "output_specs": _spec_file(choice.interface.outputs),
         "engine": choice.name,
         "engine_reason": choice.reason,
     }
+    return report, is_lasting
 
 
-def _signature(description: Description, signature: Signature) -> dict[str, Any]:
-    def listed(tensors: list[TensorInfo]) -> list[dict[str, Any]]:
-        return [
-            {
-                "key": each.key,
-                "name": each.name,
-                "port": each.port,
-                "type": each.type_name,
-                "shape": each.shape,
-            }
-            for each in tensors
-        ]
-
-    fed = [each.tensor_name for each in signature.inputs]
-    sources = description.sources([each.tensor_name for each in signature.outputs], fed)
+def _fields(info: TensorInfo) -> dict[str, Any]:
     return {
-        "inputs": listed(signature.inputs),
-        "outputs": listed(signature.outputs),
-        "unused_inputs": [each.key for each in signature.inputs if each.tensor_name not in sources],
+        "key": info.key,
+        "name": info.name,
+        "port": info.port,
+        "type": info.type_name,
+        "shape": info.shape,
     }
 
 

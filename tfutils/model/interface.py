@@ -55,6 +55,7 @@ class Interface:
     inputs: tuple[Port, ...]
     outputs: tuple[Port, ...]
     is_sampling: bool
+    outline: bytes  # the model's description, for `inspect` and `validate`
 
 
 def input_record(ports: Sequence[Port]) -> np.dtype[np.void]:

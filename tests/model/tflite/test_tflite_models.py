@@ -14,6 +14,7 @@ from tfutils import ModelEvaluator, TensorSpec, llvm, read_log
 from tfutils.errors import ModelError
 from tfutils.learning import export_policy
 from tfutils.model import ValidationError, validate_model
+from tfutils.notices import say_once
 from tfutils.pipeline import load_featurizer
 
 COMMANDS = """
@@ -177,5 +178,8 @@ def test_validate_with_a_model_tflite_that_is_no_twin(converted, tmp_path, caplo
     with pytest.raises(ValidationError, match="does not take the same events"):
         validate_model(folder, "inliner")
     file.write_bytes(packed(one_op("CONV_2D", [floats(1)])[0]))
-    validate_model(folder, "inliner")
-    assert "was not compared" in caplog.text and "CONV_2D" in caplog.text
+    for _ in range(2):  # the second time from the cache
+        say_once.cache_clear()
+        caplog.clear()
+        validate_model(folder, "inliner")
+        assert "was not compared" in caplog.text and "CONV_2D" in caplog.text

@@ -2,40 +2,56 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import partial
 
 import numpy as np
 
-from tfutils.errors import DataError, ModelError, SpecError, suggest, suggest_for_missing
+from tfutils.errors import DataError, EvaluationError, ModelError, SpecError, suggest, suggest_for_missing
 from tfutils.model.contracts.contract import Contract, TensorRule
 from tfutils.model.contracts.inside_llvm import loader_obstacles
-from tfutils.model.contracts.twins import twin_problems
+from tfutils.model.contracts.twins import twin_of, twin_problems
 from tfutils.model.engines.choice import choose_engine
-from tfutils.model.formats import describe, match_specs
+from tfutils.model.folder import ModelFiles
 from tfutils.model.inputs import Inputs
 from tfutils.model.interface import Port
 from tfutils.model.matching.ports import Attempt, bare_problem
 from tfutils.model.matching.signatures import TIME_STEP_FIELDS, Matched, TensorInfo
+from tfutils.model.recall import describe, match_specs, may_pass, remembered
 from tfutils.model.request import Request
 from tfutils.model.shapes import fit, shape_text
+from tfutils.notices import say_once
 from tfutils.specs import LoggedFeatureSpec, TensorSpec, record_dtype, same_but_for_ones, type_name
 from tfutils.specs.files import OUTPUT_SPEC_FILE
 
 
-class Findings:
-    """`problems` break the contract. `llvm_obstacles` would matter only if LLVM loaded the model itself."""
+def findings(request: Request, contract: Contract) -> tuple[list[str], list[str]]:
+    """The problems, which break the contract, and what would matter only if LLVM loaded the model itself."""
+    twin = twin_of(request)
 
-    def __init__(self, request: Request, contract: Contract) -> None:
+    def work() -> tuple[list[list[str]], bool]:
+        found = _Findings(request, contract, twin)
+        return [found.problems, found.llvm_obstacles, found.notes], found.are_lasting
+
+    question = ["validation", ascii(contract), twin.digest if twin else ""]
+    problems, llvm_obstacles, notes = remembered(request, question, work)
+    for note in notes:
+        say_once(note)
+    return problems, llvm_obstacles
+
+
+class _Findings:
+    def __init__(self, request: Request, contract: Contract, twin: ModelFiles | None) -> None:
         self._request, self._contract = request, contract
         self.problems: list[str] = []
         self.llvm_obstacles: list[str] = []
+        self.notes: list[str] = []
         # What `run` makes up for, and another caller might not.
         self._inexact = self.llvm_obstacles if contract.for_llvm else self.problems
 
         # Rules about the signature alone do not ask that an evaluator can load the model.
         only_rules = contract.decision is None and contract.features is None
-        attempt: Attempt = partial(suppress, ModelError, SpecError) if only_rules else self._noted
+        attempt: Attempt = self._ignored if only_rules else self._noted
         description, specs = describe(request), None
+        self.are_lasting = not description.needs_op_library()
         with attempt():
             specs = description.saved_output_specs(request)
         description.choose_signature(request, specs)
@@ -46,13 +62,26 @@ class Findings:
             self._check_model(match_specs(description, request, specs, attempt), lacks_specs)
         with self._noted():
             description.check_weights()
-        self.problems += twin_problems(request)
+        try:
+            self.problems += twin_problems(request, twin) if twin else []
+        except (ModelError, SpecError, EvaluationError) as error:
+            self.are_lasting &= not may_pass(error)
+            cause = str(error).partition("\n")[0]
+            self.notes.append(f"{twin and twin.path} was not compared with the SavedModel: {cause}")
+
+    @contextmanager
+    def _ignored(self) -> Iterator[None]:
+        try:
+            yield
+        except (ModelError, SpecError) as error:
+            self.are_lasting &= not may_pass(error)
 
     @contextmanager
     def _noted(self) -> Iterator[None]:
         try:
             yield
         except (ModelError, SpecError, DataError) as error:
+            self.are_lasting &= not may_pass(error)
             if (problem := bare_problem(error, self._request)) not in self.problems:
                 self.problems.append(problem)
 
@@ -87,8 +116,8 @@ class Findings:
             self.problems.append(f"the first {noun} is {outputs[0].name!r}, not {decision.name!r}")
         subject = f"the decision, {given.name!r}, has"
         if given.spec.dtype != decision.dtype:
-            findings = self.problems if given.spec.dtype.hasobject else self._inexact
-            findings.append(f"{subject} type {given.spec.type_name}, not {decision.type_name}")
+            listed = self.problems if given.spec.dtype.hasobject else self._inexact
+            listed.append(f"{subject} type {given.spec.type_name}, not {decision.type_name}")
         if not same_but_for_ones(given.spec.shape, decision.shape):
             self.problems.append(
                 f"{subject} shape {shape_text(given.spec.shape)}, not {shape_text(decision.shape)}"
@@ -113,11 +142,11 @@ class Findings:
                     + ", ".join(sorted(TIME_STEP_FIELDS))
                 )
             if port.dtype != spec.dtype:
-                findings = self.problems if is_filled and _loses_values(spec, port) else self._inexact
-                findings.append(f"{subject} has type {port.type_name}, but is sent as {spec.type_name}")
+                listed = self.problems if is_filled and _loses_values(spec, port) else self._inexact
+                listed.append(f"{subject} has type {port.type_name}, but is sent as {spec.type_name}")
             if not (_takes_shape(port, spec) if for_llvm else fit(spec.shape, shape) is not None):
-                findings = self.problems if is_filled else self._inexact
-                findings.append(
+                listed = self.problems if is_filled else self._inexact
+                listed.append(
                     f"{subject} has shape {shape_text(shape)}, but is sent as {shape_text(spec.shape)}"
                 )
         if for_llvm and not self.problems:

@@ -1,7 +1,7 @@
 """Whether a folder's model.tflite, which LLVM loads, answers as its SavedModel, which tfutils loads."""
 
+import copy
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,9 +9,8 @@ from numpy.typing import NDArray
 
 from tfutils.errors import DataError, EvaluationError, ModelError, SpecError, UnsupportedModelError
 from tfutils.model.evaluator import ModelEvaluator
-from tfutils.model.folder import TFLITE_FILE
+from tfutils.model.folder import TFLITE_FILE, ModelFiles, load_files
 from tfutils.model.request import Request
-from tfutils.notices import say_once
 from tfutils.specs import TensorSpec, same_but_for_ones
 
 Columns = dict[str, NDArray[Any]]
@@ -22,26 +21,32 @@ _TOLERANCE = 1e-3
 _LIMITS = (2**16, 64, 4, 1)  # for a feature's values; one that is an index takes only the smaller ones
 
 
-def twin_problems(request: Request) -> list[str]:
+def twin_of(request: Request) -> ModelFiles | None:
     file = request.files.folder / TFLITE_FILE
-    if request.files.tflite is not None or not file.is_file():
-        return []
-    try:
-        with ModelEvaluator(file.parent, tags=request.tags, signature=request.signature, seed=0) as saved:
-            return list(_differences(saved, file))
-    except (ModelError, SpecError, EvaluationError) as error:
-        cause = str(error).partition("\n")[0]
-        say_once(f"{file} was not compared with the SavedModel: {cause}")
-        return []
+    return load_files(file) if request.files.tflite is None and file.is_file() else None
 
 
-def _differences(saved: ModelEvaluator, file: Path) -> Iterator[str]:
+def twin_problems(request: Request, twin: ModelFiles) -> list[str]:
+    """Raises if the two cannot be compared."""
+    with _opened(request.files, tags=request.tags, signature=request.signature) as saved:
+        return list(_differences(saved, twin))
+
+
+def _opened(files: Any, **options: Any) -> ModelEvaluator:
+    """From the files that the verdict is filed under, whatever their folder holds by now."""
+    return ModelEvaluator(files, seed=0, **options)
+
+
+def _differences(saved: ModelEvaluator, files: ModelFiles) -> Iterator[str]:
     try:
-        twin = ModelEvaluator(file, signature=saved.options["signature"], seed=0)
+        twin = _opened(files, signature=saved.options["signature"])
     except UnsupportedModelError:
         raise
     except (ModelError, SpecError) as error:
-        yield f"{TFLITE_FILE} cannot be loaded: " + str(error).partition("\n")[0].removeprefix(f"{file}: ")
+        if isinstance(error.__cause__, OSError):  # the machine's fault, not the file's
+            raise
+        cause = str(error).partition("\n")[0].removeprefix(f"{files.path}: ")
+        yield f"{TFLITE_FILE} cannot be loaded: {cause}"
         return
     subject = f"{TFLITE_FILE} and the SavedModel disagree"
     if saved.is_sampling != twin.is_sampling:
@@ -81,7 +86,7 @@ def _probe(model: ModelEvaluator) -> tuple[Columns, Columns]:
         return {name: _values(generator, spec, scales, limit) for name, spec in specs.items()}
 
     def answers(columns: Columns) -> Columns:
-        with ModelEvaluator(model.path, **model.options) as fresh:  # one that has failed stays invalid
+        with copy.copy(model) as fresh:  # one that has failed stays invalid
             return fresh.evaluate_batch(columns or {"events": scales})
 
     def takes(columns: Columns) -> bool:
@@ -91,9 +96,9 @@ def _probe(model: ModelEvaluator) -> tuple[Columns, Columns]:
             return False
         return True
 
-    choices = [drawn(limit) for limit in _LIMITS]
-    columns = choices[0]
+    columns = drawn(_LIMITS[0])
     if not takes(columns):
+        choices = [columns, *map(drawn, _LIMITS[1:])]
         columns = dict(choices[-1])
         answers(columns)
         for name in model.needed_inputs:

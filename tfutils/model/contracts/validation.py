@@ -42,6 +42,7 @@ def validate_model(
 
     Returns what would stop a policy inside LLVM itself, though tfutils can host a compiler with it.
     """
+    from tfutils.model.contracts.checks import findings
     from tfutils.model.contracts.contract import load_contract
 
     contract = load_contract(kind)
@@ -52,9 +53,7 @@ def validate_model(
             raise SpecError(f"features is {features!r:.80}; allowed: a list of TensorSpecs")
         contract = replace(contract, features=specs)
 
-    from tfutils.model.contracts.checks import Findings  # may load TensorFlow
-
-    findings = Findings(request, contract)
-    if findings.problems:
-        raise ValidationError(f"{path} does not meet {contract.name}", findings.problems)
-    return findings.llvm_obstacles
+    problems, llvm_obstacles = findings(request, contract)
+    if problems:
+        raise ValidationError(f"{path} does not meet {contract.name}", problems)
+    return llvm_obstacles

@@ -22,7 +22,7 @@ def copy_of(files: ModelFiles, names: Iterable[str], *, keep: bool = False) -> I
                 (copy / name).write_bytes(files[name])
             yield copy
         except OSError as error:
-            raise ModelError(f"{files.folder}: loading it needs a copy in TMPDIR: {error}") from None
+            raise ModelError(f"{files.folder}: loading it needs a copy in TMPDIR: {error}") from error
         except (ModelError, SpecError) as error:
             error.args = (str(error).replace(str(copy), str(files.folder)),)
             raise

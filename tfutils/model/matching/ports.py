@@ -8,6 +8,7 @@ from typing import NoReturn
 
 from tfutils.errors import ModelError, suggest
 from tfutils.model.interface import Interface, Port
+from tfutils.model.matching.outline import outline_bytes
 from tfutils.model.matching.signatures import Description, OutputSpecs, TensorInfo, as_output
 from tfutils.model.request import Request
 from tfutils.model.shapes import Shape, fit, is_static, shape_text, with_batch_of_one
@@ -59,6 +60,7 @@ class MatchedPorts:
                 for port, shape in zip(self.outputs, output_shapes, strict=True)
             ),
             is_sampling,
+            outline_bytes(self._description),
         )
 
 

@@ -1,8 +1,8 @@
 """What a model takes and gives, and the choice among its signatures."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -52,32 +52,44 @@ class Signature:
     outputs: list[TensorInfo]
 
 
-class Description(ABC):
+class Description:
     """A model of any format, seen through one signature (or none, if specs name all the tensors)."""
 
     path: Path
     tags: list[str]
     tag_sets: list[list[str]]
     signature: str | None
+    signatures: dict[str, Signature]
 
-    @property
-    @abstractmethod
-    def signatures(self) -> dict[str, Signature]: ...
-
-    @abstractmethod
     def sources(self, fetched: Sequence[str], fed: Collection[str]) -> set[str]:
         """The names of the inputs that the fetched tensors depend on."""
+        raise NotImplementedError
 
-    @abstractmethod
     def check_weights(self) -> None:
-        """Raises a `ModelError` if they cannot be loaded."""
+        """Raises a `ModelError` if they are still to be loaded, and cannot be."""
 
+    def needs_op_library(self) -> bool:
+        """Whether it can be read only in a process that has loaded somebody's own ops."""
+        return False
+
+    @cached_property
     def signature_outputs(self) -> dict[str, dict[str, str]]:
         """For each signature, its outputs' tensor names by key."""
         return {
             name: {str(info.key): info.tensor_name for info in signature.outputs}
             for name, signature in self.signatures.items()
         }
+
+    @cached_property
+    def unused_inputs(self) -> dict[str, list[str | None]]:
+        """For each signature, the keys of the inputs that none of its outputs depends on."""
+
+        def unused(signature: Signature) -> list[str | None]:
+            fed = [info.tensor_name for info in signature.inputs]
+            sources = self.sources([info.tensor_name for info in signature.outputs], fed)
+            return [info.key for info in signature.inputs if info.tensor_name not in sources]
+
+        return {name: unused(signature) for name, signature in self.signatures.items()}
 
     # A format whose specs may name tensors outside the signature has its own forms of the next three.
     @property
@@ -126,7 +138,7 @@ class Description(ABC):
         self.signature = self.named_signature(request.signature)
 
     def named_signature(self, wanted: str | None) -> str:
-        names = list(self.signature_outputs())
+        names = list(self.signature_outputs)
         if wanted is not None and wanted not in names:
             raise ModelError(f"{self.path}: there is no signature {wanted!r}. {suggest(wanted, names)}")
         if chosen := wanted or self._default_signature():
@@ -136,7 +148,7 @@ class Description(ABC):
         raise ModelError(f"{self.path} has no signature, so its inputs and outputs need specs")
 
     def _default_signature(self) -> str | None:
-        outputs = self.signature_outputs()
+        outputs = self.signature_outputs
         with_outputs = [name for name in outputs if outputs[name]]
         usual = [name for name in _DEFAULT_SIGNATURES if name in outputs]
         return usual[0] if usual else with_outputs[0] if len(with_outputs) == 1 else None
@@ -144,7 +156,7 @@ class Description(ABC):
     def _signatures_giving(self, output: LoggedFeatureSpec) -> list[str]:
         return [
             name
-            for name, outputs in self.signature_outputs().items()
+            for name, outputs in self.signature_outputs.items()
             for key, tensor_name in outputs.items()
             if key == output.spec.name or tensor_name == f"{output.spec.name}:{output.spec.port}"
         ]

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Collection, Iterable, Sequence
-from functools import cached_property
 
 from tfutils.errors import ModelError
 from tfutils.model.matching.signatures import Description, OutputSpecs, Signature, TensorInfo
@@ -24,18 +23,14 @@ class TFLiteDescription(Description):
         self._producers = {
             tensor: operator for each in functions.values() for tensor, operator in each.producers.items()
         }
-        self._functions = functions
         # Where names repeat, the tensors of the usual signature keep theirs.
         for name in sorted(functions, key=lambda name: name not in ("action", "serving_default")):
             for tensor in (*functions[name].inputs.values(), *functions[name].outputs.values()):
                 if tensor not in self._names:
                     self._name(tensor)
-
-    @cached_property
-    def signatures(self) -> dict[str, Signature]:
-        return {
+        self.signatures = {
             name: Signature(self._infos(function.inputs), self._infos(function.outputs))
-            for name, function in self._functions.items()
+            for name, function in functions.items()
         }
 
     def sources(self, fetched: Sequence[str], fed: Collection[str]) -> set[str]:
@@ -52,16 +47,13 @@ class TFLiteDescription(Description):
 
         return postorder([self.tensors[name] for name in fetched], needs)
 
-    def check_weights(self) -> None:
-        """They were read with the file."""
-
     def saved_output_specs(self, request: Request) -> OutputSpecs:
         """Converting can rename the decision's tensor. LLVM then takes the first output, as is done here."""
         specs = super().saved_output_specs(request)
         if not specs or len(specs) > 1 or self._signatures_giving(specs[0]):
             return specs
         spec, name = specs[0].spec, specs[0].name
-        if any(list(outputs) == [name] for outputs in self.signature_outputs().values()):
+        if any(list(outputs) == [name] for outputs in self.signature_outputs.values()):
             return [LoggedFeatureSpec(TensorSpec(name, spec.dtype, spec.shape), name)]
         return specs
 
