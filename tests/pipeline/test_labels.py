@@ -55,3 +55,16 @@ def test_episodes_and_columns_give_the_same_matrices(count):
     for rows in (columns, [whole[:3], whole[3:]]):
         x, y = zip(*batch(rows, count // 3, label="y", features=["a", "b"]), strict=True)
         assert np.array_equal(np.concatenate(x), values) and np.array_equal(np.concatenate(y), columns["y"])
+
+
+@pytest.mark.parametrize("features", ["abcde", "edcba", "ace", "aab", "bcd"])
+def test_a_long_episode_gives_the_same_matrix_in_any_layout(features):
+    values = np.arange(100_000).reshape(-1, 2)
+    columns = {"a": values, "b": -values[:, 0], "c": values / 2, "d": values / 4, "e": values[:, ::-1]}
+    episode = Episode(columns | {"y": values[:, 1]})
+    expected = np.column_stack([columns[name] for name in features])
+    for rows, order in [(episode, 1), *((Episode(episode.to_records())[::step], step) for step in (1, -1))]:
+        x, y = zip(*batch(rows, 999, label="y", features=list(features)), strict=True)
+        assert all(each.flags.c_contiguous for each in x)
+        assert np.array_equal(np.concatenate(x), expected[::order])
+        assert np.array_equal(np.concatenate(y), values[::order, 1])

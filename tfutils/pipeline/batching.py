@@ -4,20 +4,22 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
-from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
+from numpy.typing import NDArray
 
 from tfutils.errors import DataError, SpecError
-from tfutils.logging.columns.events import copy_columns
 from tfutils.pipeline.checks import check_known, checked_count, checked_switch, column_length
-from tfutils.pipeline.rows import Chunk, Rows, read_chunks
+from tfutils.pipeline.rows import Block, Chunk, Rows, read_chunks
 from tfutils.pipeline.stacking import parse_padding, stack
 
 Batch = dict[str, Any]
 
 _BATCHES_AHEAD_PER_WORKER = 2
+_CACHE_BYTES = 1 << 20
+_FEW_EVENTS = 1024
 _MATRIX = "(the features)"
 _MAX_WORKERS = 1024
 
@@ -79,8 +81,7 @@ def batch(
 
     prepare = None
     if label is not None and listed and map is None and padding is None:
-        # An episode at once, so that no batch loops over features.
-        prepare = partial(_as_matrix, label, listed)
+        prepare = partial(_as_matrices, label, listed)  # so that no batch loops over features
     chunks = _numbered_chunks(
         partial(read_chunks, rows, names=read, prepare=prepare), size, epochs, drop_remainder
     )
@@ -146,23 +147,47 @@ def _check_label(label: object, features: list[str] | None) -> None:
 
 def _labelled(columns: Batch, label: str, features: list[str] | None) -> tuple[Any, Any]:
     if features and _MATRIX not in columns:
-        columns = _as_matrix(label, features, columns)
+        parts = _matrix_parts(label, features, columns)
+        return np.concatenate(parts, 1, dtype=np.float32), columns[label]
     check_known([label], columns)
     answers = columns.pop(label)
-    return columns[_MATRIX] if features else columns, answers
+    return np.ascontiguousarray(columns[_MATRIX]) if features else columns, answers
 
 
-def _as_matrix(label: str, features: list[str], columns: Mapping[str, Any]) -> Batch:
+def _as_matrices(label: str, features: list[str], columns: Mapping[str, Any]) -> Iterator[Block]:
+    """An episode, a cacheful of events at a time."""
+    parts, answers = _matrix_parts(label, features, columns), columns[label]
+    if len(answers) > _FEW_EVENTS:
+        parts = _merged(parts)
+    step = max(_CACHE_BYTES // max(sum(part[0].nbytes for part in parts), 1), _FEW_EVENTS)
+    for start in range(0, len(answers), step):
+        block = parts if step >= len(answers) else [part[start : start + step] for part in parts]
+        matrix = np.concatenate([part.T for part in block], dtype=np.float32).T  # in the parts' own order
+        yield len(matrix), {_MATRIX: matrix, label: answers[start : start + step]}
+
+
+def _matrix_parts(label: str, features: list[str], columns: Mapping[str, Any]) -> list[NDArray[Any]]:
     check_known([label, *features], columns)
     parts = [np.asarray(columns[name]) for name in features]
     for name, part in zip(features, parts, strict=True):
         if part.dtype.kind not in "biuf":
             raise DataError(f"the feature {name!r} is not numbers, so it cannot be part of a matrix")
-    parts = [part.reshape(len(part), -1) for part in parts]
-    edges = [0, *accumulate(part.shape[1] for part in parts)]
-    matrix = np.empty((len(parts[0]), edges[-1]), np.float32)
-    copy_columns(parts, [matrix[:, start:end] for start, end in pairwise(edges)])
-    return {_MATRIX: matrix, label: columns[label]}
+    return [part.reshape(len(part), -1) for part in parts]
+
+
+def _merged(parts: list[NDArray[Any]]) -> list[NDArray[Any]]:
+    """Neighbouring fields of records as one view, which NumPy converts in one pass."""
+    merged: list[NDArray[Any]] = []
+    neighbour = None  # what a part must be to continue the last one
+    for part in parts:
+        place = part.ctypes.data if part[0].flags.c_contiguous else None
+        if place and (place, part.dtype, part.strides[0]) == neighbour:
+            shape = len(part), merged[-1].shape[1] + part.shape[1]
+            merged[-1] = as_strided(merged[-1], shape, (part.strides[0], part.itemsize))
+        else:
+            merged.append(part)
+        neighbour = place and (place + part[0].nbytes, part.dtype, part.strides[0])
+    return merged
 
 
 def _in_threads(

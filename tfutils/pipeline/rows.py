@@ -20,6 +20,7 @@ from tfutils.specs.inference import copied_array
 type Rows = (
     Iterable[Mapping[str, Any] | Episode] | Episode | Mapping[str, Any] | PathLike | Sequence[PathLike]
 )
+type Block = tuple[int, Mapping[str, NDArray[Any]]]  # so many rows, as columns
 
 _IMMUTABLE = frozenset({int, float, bool, str, bytes, *(np.dtype(code).type for code in "?bBhHiIlLqQefdSU")})
 
@@ -35,11 +36,11 @@ def read_chunks(
     rows: Rows,
     next_size: Callable[[], int],
     names: Collection[str] | None,
-    prepare: Callable[[Mapping[str, Any]], Mapping[str, Any]] | None = None,
+    prepare: Callable[[Mapping[str, Any]], Iterable[Block]] | None = None,
 ) -> Iterator[Chunk]:
     """One pass over `rows`. `next_size` is asked once for each chunk; `names` leaves other columns out.
 
-    `prepare` replaces the columns of each Episode before it is cut.
+    `prepare` makes other blocks of each Episode's columns before they are cut.
     """
     source: Any = rows
     if _is_path(source) or (isinstance(source, list | tuple) and all(map(_is_path, source))):
@@ -57,7 +58,7 @@ def read_chunks(
         if isinstance(first, Episode):
             blocks = _blocks(chain([first], items), names)
             if prepare:
-                blocks = ((length, prepare(columns)) for length, columns in blocks)
+                blocks = (block for _, columns in blocks for block in prepare(columns))
             return _chunks_of_blocks(blocks, next_size)
         return _chunks_of_rows(first, items, next_size, names)
     return iter(())
@@ -148,9 +149,7 @@ def _next_cells(column: Iterator[Any], name: str, chunk: Chunk) -> list[Any]:
     ]
 
 
-def _blocks(
-    episodes: Iterable[Any], names: Collection[str] | None
-) -> Iterator[tuple[int, Mapping[str, NDArray[Any]]]]:
+def _blocks(episodes: Iterable[Any], names: Collection[str] | None) -> Iterator[Block]:
     for episode in episodes:
         if not isinstance(episode, Episode):
             raise DataError(f"expected another Episode, not {episode!r:.80}")
@@ -164,9 +163,7 @@ def _blocks(
         yield len(episode), _chosen(columns, names)
 
 
-def _chunks_of_blocks(
-    blocks: Iterable[tuple[int, Mapping[str, NDArray[Any]]]], next_size: Callable[[], int]
-) -> Iterator[Chunk]:
+def _chunks_of_blocks(blocks: Iterable[Block], next_size: Callable[[], int]) -> Iterator[Chunk]:
     names: Collection[str] | None = None
     start = wanted = 0
     pieces: dict[str, list[NDArray[Any]]] = {}
