@@ -4,7 +4,7 @@ import heapq
 import math
 import os
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -64,14 +64,26 @@ class _Tally:
     squared: float = 0.0
     largest: float = 0.0
 
-    def add(self, other: _Tally) -> None:
-        self.events += other.events
-        self.disagreements += other.disagreements
-        self.confusion.update(other.confusion)
-        self.finite += other.finite
-        self.absolute += other.absolute
-        self.squared += other.squared
-        self.largest = max(self.largest, other.largest)
+    def add(self, recorded: NDArray[Any], decided: NDArray[Any], is_choice: bool) -> tuple[float, ...] | None:
+        """Returns how bad these events are; None if they all agree."""
+        if recorded.dtype == np.float64 and decided.dtype == np.float32:
+            with np.errstate(all="ignore"):  # text formats give a float's shortest digits as a double
+                recorded = recorded.astype(np.float32)
+        differing = int(np.count_nonzero(recorded != decided))
+        self.events += len(recorded)
+        self.disagreements += differing
+        if is_choice:
+            self.confusion.update(_pairs(recorded, decided))
+            return (differing,) if differing else None
+        with np.errstate(all="ignore"):
+            errors = abs(np.subtract(decided, recorded, dtype=np.float64))
+            errors = errors[np.isfinite(errors)]
+            absolute = float(errors.sum())
+            self.squared += float(np.square(errors).sum())
+        self.finite += len(errors)
+        self.absolute += absolute
+        self.largest = max(self.largest, float(errors.max(initial=0)))
+        return (len(recorded) - len(errors), absolute) if differing else None
 
 
 class _Ranked(NamedTuple):
@@ -112,33 +124,32 @@ class Scorer:
             self._unscored += len(episode)
             self._other_names = self._other_names or list(episode)
             return
-        recorded = self._flat(episode[self._recorded], f"the recorded {self._recorded!r}")
-        decided = self._flat(outputs[self._decision], f"the model's {self._decision!r}")
-        tally = _choices(recorded, decided) if self._is_choice else _errors(recorded, decided)
+        recorded = self._flat(episode[self._recorded], "the recorded", self._recorded)
+        decided = self._flat(outputs[self._decision], "the model's", self._decision)
         source, reward = None, None
         if episode.rewards is not None and self._is_choice:
             source = tuple(episode)
             reward = self._reward(episode, source, recorded != decided)
-        self._total.add(tally)
         self.episodes += 1
-        if tally.disagreements:
-            size = tally.disagreements if self._is_choice else tally.absolute
-            badness = (0 if self._is_choice else tally.events - tally.finite, size, -tally.events, -number)
-            push = heapq.heappush if len(self._worst) < self._worst_count else heapq.heappushpop
-            push(self._worst, _Ranked(badness, number, episode.context, tally, source, reward))
+        if size := self._total.add(recorded, decided, self._is_choice):
+            badness, is_full = (*size, -len(recorded), -number), len(self._worst) == self._worst_count
+            if not is_full or (self._worst and badness > self._worst[0].badness):
+                (tally := _Tally()).add(recorded, decided, self._is_choice)
+                push = heapq.heappushpop if is_full else heapq.heappush
+                push(self._worst, _Ranked(badness, number, episode.context, tally, source, reward))
 
-    def _flat(self, column: NDArray[Any], subject: str) -> NDArray[Any]:
+    def _flat(self, column: NDArray[Any], whose: str, name: str) -> NDArray[Any]:
         """One number an event, so that nothing can broadcast."""
         if column.size != len(column) or column.dtype.hasobject:
             given = "text" if column.dtype.hasobject else f"of shape {list(column.shape[1:])}"
-            raise DataError(f"{subject} is {given}, and a decision is one number")
+            raise DataError(f"{whose} {name!r} is {given}, and a decision is one number")
         flat = column.ravel()
         if not self._is_choice or flat.dtype == np.int64:
             return flat
         try:
             return checked_elements(flat, np.dtype(np.int64), "a decision")
         except DataError as error:
-            raise DataError(f"{subject}: {error}") from None
+            raise DataError(f"{whose} {name!r}: {error}") from None
 
     def _reward(self, episode: Episode, source: object, differs: NDArray[np.bool_]) -> Reward | None:
         given: Any = episode.rewards
@@ -206,25 +217,12 @@ class Scorer:
         }
 
 
-def _choices(recorded: NDArray[np.int64], decided: NDArray[np.int64]) -> _Tally:
+def _pairs(recorded: NDArray[np.int64], decided: NDArray[np.int64]) -> Iterable[tuple[int, int]]:
+    """For a Counter: each event's pair, or how many events have each."""
     if len(recorded) > 1000 and (recorded | decided).view(np.uint64).max() < _FEW_CHOICES:
         counts = np.bincount(recorded * _FEW_CHOICES + decided)
-        confusion = Counter(
-            {divmod(code, _FEW_CHOICES): int(counts[code]) for code in counts.nonzero()[0].tolist()}
-        )
-    else:
-        confusion = Counter(zip(recorded.tolist(), decided.tolist(), strict=True))
-    return _Tally(len(recorded), int(np.count_nonzero(recorded != decided)), confusion)
-
-
-def _errors(recorded: NDArray[Any], decided: NDArray[Any]) -> _Tally:
-    with np.errstate(all="ignore"):
-        if recorded.dtype == np.float64 and decided.dtype == np.float32:
-            recorded = recorded.astype(np.float32)  # text formats give a float's shortest digits as a double
-        errors = abs(np.subtract(decided, recorded, dtype=np.float64))
-        errors = errors[np.isfinite(errors)]
-        sums = float(errors.sum()), float(np.square(errors).sum()), float(errors.max(initial=0))
-    return _Tally(len(recorded), int(np.count_nonzero(recorded != decided)), Counter(), len(errors), *sums)
+        return {divmod(code, _FEW_CHOICES): int(counts[code]) for code in counts.nonzero()[0].tolist()}
+    return zip(recorded.tolist(), decided.tolist(), strict=True)
 
 
 def _is_yes_or_no(decision: str, tally: _Tally) -> bool:
