@@ -65,7 +65,7 @@ class _Search:
         for _ in range(_NARROWINGS):
             if not len(probes):
                 break
-            column = self._subject.copies(self._event, len(probes))[name].copy()
+            column = self._subject.columns[name][[self._event] * len(probes)]
             column.reshape(len(probes), -1)[:, element] = probes
             decisions = self._subject.usual_decisions(self._event, {name: column}, len(probes))
             if not len(hits := np.flatnonzero(self._flipped(decisions))):

@@ -178,7 +178,7 @@ def spread(total: int, count: int, random: np.random.Generator) -> Array:
 
 def evenly(ordered: Array, count: int) -> Array:
     """All the distinct values if they are at most `count`; else some, spaced by rank, quantile and size."""
-    distinct = np.unique(ordered)
+    distinct = np.append(ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]])  # `unique` would hash them
     if len(distinct) <= count:
         return distinct
     picks = [each[np.linspace(0, len(each) - 1, count // 3).astype(int)] for each in (ordered, distinct)]
