@@ -8,10 +8,11 @@ from typing import Any
 
 from tfutils.errors import SpecError, checked_path
 from tfutils.learning.exporting.agreement import check_agreement, own_outputs
-from tfutils.learning.exporting.conversion import TFLITE_FILE, saved_model_bytes, tflite_bytes
+from tfutils.learning.exporting.conversion import saved_model_bytes, tflite_bytes
 from tfutils.learning.exporting.events import events_to_check
 from tfutils.learning.exporting.own_model import OwnModel
 from tfutils.learning.exporting.staging import staged_model
+from tfutils.model.folder import TFLITE_FILE
 from tfutils.specs import LoggedFeatureSpec, TensorSpec
 from tfutils.specs.files import OUTPUT_SPEC_FILE
 

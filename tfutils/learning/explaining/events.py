@@ -3,36 +3,24 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tfutils.errors import DataError, SpecError, checked_iterable
+from tfutils.errors import DataError, SpecError
 from tfutils.llvm.hosting.call_sites import CALL_SITE_COLUMNS
 from tfutils.llvm.linking.demangling import demangled
-from tfutils.logging import Episode, read_log
-from tfutils.logging.reading import PathLike, Specs
-
-type Logs = PathLike | Episode | Mapping[str, Any] | Iterable[PathLike | Episode]
+from tfutils.logging import Episode
 
 _ANGLED_OPERATOR = re.compile(r"\boperator(<=>|<<|>>|->|[<>]) ?")
 _HIDE_ANGLES, _SHOW_ANGLES = str.maketrans("<>", "\1\2"), str.maketrans("\1\2", "<>")
 
 
-def episodes_of(logs: Logs, specs: Specs) -> list[Episode]:
-    if isinstance(logs, Episode):
-        return [logs]
-    if hasattr(logs, "keys"):
-        return [Episode(logs)]  # type: ignore[arg-type]
-    items: list[Any] = [logs] if isinstance(logs, str | os.PathLike) else list(checked_iterable(logs, "logs"))
-    return items if all(isinstance(item, Episode) for item in items) else list(read_log(items, specs))
-
-
 class Events:
-    def __init__(self, episodes: list[Episode]) -> None:
+    def __init__(self, episodes: Iterable[Episode]) -> None:
         self.episodes = [episode for episode in episodes if len(episode)]
         if not self.episodes:
             raise DataError("the logs hold no event")

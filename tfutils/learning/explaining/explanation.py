@@ -2,6 +2,7 @@
 
 import math
 import os
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from tfutils.errors import DataError, SpecError
 from tfutils.learning.explaining.disagreement import Disagreement, disagreement
-from tfutils.learning.explaining.events import Events, Logs, episodes_of
+from tfutils.learning.explaining.events import Events
 from tfutils.learning.explaining.importance import Importance, importances
 from tfutils.learning.explaining.one_event import EventExplanation, explain_event
 from tfutils.learning.explaining.report import report_blocks
@@ -18,7 +19,8 @@ from tfutils.learning.explaining.subject import Subject
 from tfutils.llvm.hosting.advisors import ADVISORS, Advisor, choose_advisor
 from tfutils.llvm.hosting.policies import Policy, loaded
 from tfutils.llvm.report import blocks_as_text
-from tfutils.logging.reading import Specs, specs_by_name
+from tfutils.logging import Episode
+from tfutils.logging.reading import Log, Specs, episodes_of, specs_by_name
 from tfutils.model import ModelEvaluator
 from tfutils.pages import write_page
 
@@ -55,7 +57,7 @@ class Explanation:
 
 def explain(
     model: Policy,
-    logs: Logs,
+    logs: Log | Mapping[str, Any],
     *,
     event: int | None = None,
     call: str | None = None,
@@ -82,7 +84,10 @@ def explain(
     policies = [loaded(policy) for policy in (model, against) if policy is not None]
     models = [policy for policy in policies if isinstance(policy, ModelEvaluator)]
     known = {spec.name: spec for each in reversed(models) for spec in each.inputs.specs_by_spelling()}
-    events = Events(episodes_of(logs, (known | specs_by_name(specs)).values()))
+    source: Any = logs
+    if hasattr(source, "keys") and not isinstance(source, Episode):
+        source = Episode(source)
+    events = Events(episodes_of(source, (known | specs_by_name(specs)).values()))
     if event is not None and event >= len(events):
         raise DataError(f"there is no event {event}: the logs hold {len(events):,}, numbered from 0")
     wanted = events.calls(call).tolist() if call is not None else [] if event is None else [int(event)]

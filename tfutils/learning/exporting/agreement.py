@@ -8,10 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfutils.errors import ModelError
-from tfutils.learning.exporting.conversion import TFLITE_FILE, input_name, quietly
+from tfutils.learning.exporting.conversion import input_name, quietly
 from tfutils.learning.exporting.events import Events
 from tfutils.learning.exporting.own_model import MASK, OwnModel
 from tfutils.model import ModelEvaluator
+from tfutils.model.folder import TFLITE_FILE
 from tfutils.notices import say_once
 from tfutils.quiet_tensorflow import import_tensorflow
 

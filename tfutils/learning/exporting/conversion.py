@@ -12,7 +12,6 @@ from tfutils.learning.exporting.own_model import OwnModel
 from tfutils.quiet_tensorflow import import_tensorflow, without_stderr
 from tfutils.specs import TensorSpec
 
-TFLITE_FILE = "model.tflite"
 SIGNATURE = "action"
 
 

@@ -7,8 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from tfutils.errors import FileError
-from tfutils.learning.exporting.conversion import TFLITE_FILE
-from tfutils.model.folder import GRAPH_FILES
+from tfutils.model.folder import GRAPH_FILES, TFLITE_FILE
 from tfutils.specs.files import OUTPUT_SPEC_FILE
 
 _BESIDE_A_GRAPH = ("variables", "assets", "fingerprint.pb")
