@@ -6,12 +6,10 @@ from functools import cached_property
 from typing import Any
 
 from tfutils.errors import ModelError
-from tfutils.model.matching.signatures import Description, Signature, TensorInfo
+from tfutils.model.matching.signatures import DTYPES, Description, Signature, TensorInfo
 from tfutils.model.request import Request
 from tfutils.model.saved_model.flat_graph import FlatGraph, inline_functions, static_shape
 from tfutils.model.saved_model.reading import SavedModel, Tags, all_nodes, tf
-from tfutils.model.saved_model.snapshot import Snapshot
-from tfutils.specs import ELEMENT_TYPES, type_name
 
 _INTERNAL_SIGNATURES = ("__saved_model_init_op", "__saved_model_train_op")
 
@@ -67,10 +65,8 @@ class ModelDescription(Description):
         outputs = self.op_outputs(name)
         if port >= len(outputs):
             return None
-        dtype = outputs[port].dtype.base_dtype
-        known = "string" if dtype == tf.string else dtype.name
-        matching = (each for each in ELEMENT_TYPES.values() if known in (each.name, type_name(each)))
-        return TensorInfo(key, name, port, next(matching, None), static_shape(outputs[port]), dtype.name)
+        graph_type = outputs[port].dtype.base_dtype.name
+        return TensorInfo(key, name, port, DTYPES.get(graph_type), static_shape(outputs[port]), graph_type)
 
     def op_outputs(self, name: str) -> list[Any]:
         return list(self.flat.graph.get_operation_by_name(name).outputs) if name in self.op_names else []
@@ -95,7 +91,7 @@ def describe_model(
     request = Request(path, tags=tags, signature=signature)
     if request.files.tflite is not None:
         raise ModelError(f"{request.files.path} is a TFLite model, not a SavedModel")
-    description = ModelDescription(Snapshot(request.files, request.tags), None)
+    description = ModelDescription(SavedModel(request.files, request.tags), None)
     description.signature = description.named_signature(signature)
     return description
 

@@ -15,9 +15,9 @@ def describe(request: Request) -> Description:
 
         return TFLiteDescription(request)
     from tfutils.model.description import ModelDescription
-    from tfutils.model.saved_model.snapshot import Snapshot
+    from tfutils.model.saved_model.reading import SavedModel
 
-    return ModelDescription(Snapshot(request.files, request.tags), None)
+    return ModelDescription(SavedModel(request.files, request.tags), None)
 
 
 def match_specs(

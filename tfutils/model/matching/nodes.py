@@ -1,6 +1,7 @@
-"""The two ends of a native graph."""
+"""What every front end makes alike: the two ends of a native graph, its constants, and the plainest ops."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -8,9 +9,25 @@ from tfutils.errors import UnsupportedModelError
 from tfutils.model.interface import Port
 from tfutils.model.matching.signatures import Description
 from tfutils.model.shapes import is_static, with_batch_of_one
-from tfutils.native import ops
+from tfutils.native import moves, ops
 from tfutils.native.graph import Constant, Input, Node
 from tfutils.specs import same_but_for_ones
+
+# By TensorFlow's names. Each takes a tensor, and then lists of sizes or axes that are known while compiling.
+MOVES: dict[str, Callable[..., Node]] = {
+    "BroadcastTo": ops.broadcast_to,
+    "Reshape": ops.reshape,
+    "ReverseV2": moves.reverse,
+    "Slice": moves.sliced,
+    "Tile": moves.tile,
+    "Transpose": ops.transpose,
+}
+
+
+def constant(value: Any) -> Constant:
+    """Unlike `ops.as_node`, takes strings and empty tensors, which may yet fold away."""
+    array = np.asarray(value, object if isinstance(value, bytes) else None)
+    return Constant(array.dtype, array.shape, (), array)
 
 
 def input_nodes(description: Description, ports: Sequence[Port]) -> dict[str, Node]:
@@ -22,8 +39,7 @@ def input_nodes(description: Description, ports: Sequence[Port]) -> dict[str, No
     nodes = {port.tensor_name: _input(port) for port in ports}
     for info in description.inputs:
         if info.key in description.reserved_inputs and is_static(shape := with_batch_of_one(info.shape)):
-            zeros = np.zeros(shape, info.dtype)
-            nodes.setdefault(info.tensor_name, Constant(zeros.dtype, shape, (), zeros))
+            nodes.setdefault(info.tensor_name, constant(np.zeros(shape, info.dtype)))
     return nodes
 
 

@@ -13,11 +13,13 @@ from tfutils.model.interface import Interface
 from tfutils.model.matching.copies import copy_of
 from tfutils.model.request import Request
 from tfutils.model.shapes import Shape, shape_text
-from tfutils.specs import LoggedFeatureSpec, load_output_specs, type_name
+from tfutils.specs import ELEMENT_TYPES, LoggedFeatureSpec, load_output_specs, type_name
 from tfutils.specs.files import OUTPUT_SPEC_FILE
 
 _DEFAULT_SIGNATURES = ("serving_default", "action")
 TIME_STEP_FIELDS = {"discount", "reward", "step_type"}
+# By the names that both formats use.
+DTYPES = {type_name(each) if each.hasobject else each.name: each for each in ELEMENT_TYPES.values()}
 
 OutputSpecs = Sequence[LoggedFeatureSpec] | None
 

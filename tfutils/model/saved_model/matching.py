@@ -13,7 +13,6 @@ from tfutils.model.request import Request
 from tfutils.model.saved_model.flat_graph import FlatGraph, static_shape
 from tfutils.model.saved_model.fusion import fuse
 from tfutils.model.saved_model.reading import RANDOM_OPS, SavedModel
-from tfutils.model.saved_model.snapshot import Snapshot
 from tfutils.specs import LoggedFeatureSpec
 
 _FILE_WRITING_OPS = {"Save", "SaveV2", "SaveSlices", "MergeV2Checkpoints", "WriteFile"}
@@ -32,7 +31,7 @@ class MatchedModel:
 
 
 def match(request: Request) -> MatchedModel:
-    description = ModelDescription(Snapshot(request.files, request.tags), None)
+    description = ModelDescription(SavedModel(request.files, request.tags), None)
     return match_specs(description, request, chosen_outputs(description, request))
 
 

@@ -1,6 +1,9 @@
 """Reads a SavedModel with TensorFlow's graph loader, which needs none of the libraries that wrote it."""
 
+import os
 import re
+import shutil
+import weakref
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -10,6 +13,8 @@ from typing import Any
 import numpy as np
 
 from tfutils.errors import ModelError
+from tfutils.model.folder import GRAPH_FILES, ModelFiles
+from tfutils.model.matching.copies import copy_of, remove_copy
 from tfutils.quiet_tensorflow import import_tensorflow, without_stderr
 
 tf = import_tensorflow()
@@ -38,21 +43,20 @@ _COMPILER_HINTS = ("_XlaMustCompile", "_XlaCompile", "_noinline", "api_implement
 
 
 class SavedModel:
-    """One graph of a SavedModel. Nothing in it runs until `start_session`."""
+    """One graph of a SavedModel. Nothing in it runs until `start_session`.
 
-    def __init__(self, folder: Path, tags: Tags = None) -> None:
-        self.folder = folder
-        with self.failures_as_model_errors("its graph cannot be read"):
-            self._loader = SavedModelLoader(str(folder))
-        graphs = self._loader.saved_model.meta_graphs
+    TensorFlow reads only from folders, and gets a private copy: the model's own may have been exported over.
+    """
+
+    def __init__(self, files: ModelFiles, tags: Tags = None) -> None:
+        self._files, self.folder = files, files.folder
+        with copy_of(files, GRAPH_FILES) as copy, self.failures_as_model_errors("its graph cannot be read"):
+            graphs = SavedModelLoader(str(copy)).saved_model.meta_graphs
         self.tag_sets = [sorted(graph.meta_info_def.tags) for graph in graphs]
         self.tags = self._choose_tags(tags)
+        self.meta_graph = graphs[self.tag_sets.index(self.tags)]
         drop_compiler_hints(self.meta_graph.graph_def)
         self._restore_keras_variables()
-
-    @property
-    def meta_graph(self) -> Any:
-        return self._loader.saved_model.meta_graphs[self.tag_sets.index(self.tags)]
 
     def seed_random_ops(self, seed: int | None) -> None:
         """Replaces the seeds that were saved, which would repeat the same draws in every process."""
@@ -63,18 +67,29 @@ class SavedModel:
 
     def start_session(self) -> Any:
         """A session with the variables restored, and the assets and tables ready."""
+        has_assets = any(name.startswith("assets/") for name in self._files)  # ops may read those at any time
+        with copy_of(self._files, self._files, keep=has_assets) as copy:
+            session = self._restored_session(copy)
+        if has_assets:
+            shutil.rmtree(copy / "variables", ignore_errors=True)
+            weakref.finalize(session, remove_copy, copy, os.getpid())
+        return session
+
+    def _restored_session(self, copy: Path) -> Any:
         _run_a_first_session()
         session = tf.compat.v1.Session(graph=tf.Graph(), config=_SESSION_CONFIG)
         with self.failures_as_model_errors("it cannot be loaded"), session.graph.as_default():
             has_variables = any(
                 node.op in ("VarHandleOp", "VariableV2") for node in self.meta_graph.graph_def.node
             )
-            index = self.folder / "variables" / "variables.index"
+            index = copy / "variables" / "variables.index"
             if has_variables and self.meta_graph.HasField("saver_def") and not index.is_file():
                 raise ModelError(f"{self.folder}: its weights are missing: there is no {index}")
-            self._loader.load(session, self.tags, clear_devices=True)
+            loader = SavedModelLoader(str(copy))
+            loader.get_meta_graph_def_from_tags(self.tags).CopyFrom(self.meta_graph)  # with all our changes
+            loader.load(session, self.tags, clear_devices=True)
             if get_init_op(self.meta_graph) is None:  # TensorFlow Transform leaves its tables to the reader
-                assets = get_asset_tensors(str(self.folder), self.meta_graph)
+                assets = get_asset_tensors(str(copy), self.meta_graph)
                 session.run(session.graph.get_collection(tf.compat.v1.GraphKeys.TABLE_INITIALIZERS), assets)
         return session
 

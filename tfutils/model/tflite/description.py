@@ -4,11 +4,11 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 
 from tfutils.errors import ModelError
-from tfutils.model.matching.signatures import Description, OutputSpecs, Signature, TensorInfo
+from tfutils.model.matching.signatures import DTYPES, Description, OutputSpecs, Signature, TensorInfo
 from tfutils.model.request import Request
 from tfutils.model.tflite.reading import Operator, Tensor, read_functions
 from tfutils.native.traversal import postorder
-from tfutils.specs import ELEMENT_TYPES, LoggedFeatureSpec, TensorSpec, type_name
+from tfutils.specs import LoggedFeatureSpec, TensorSpec
 
 
 class TFLiteDescription(Description):
@@ -69,10 +69,7 @@ class TFLiteDescription(Description):
         self._names[tensor], self.tensors[f"{name}:{port}"] = (name, port), tensor
 
     def _infos(self, tensors: dict[str, Tensor]) -> list[TensorInfo]:
-        dtypes = {name: each for each in ELEMENT_TYPES.values() for name in (each.name, type_name(each))}
         return [
-            TensorInfo(
-                key, *self._names[tensor], dtypes.get(tensor.type_name), tensor.shape, tensor.type_name
-            )
-            for key, tensor in tensors.items()
+            TensorInfo(key, *self._names[each], DTYPES.get(each.type_name), each.shape, each.type_name)
+            for key, each in tensors.items()
         ]

@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from tfutils.model.matching.nodes import MOVES, constant
 from tfutils.model.saved_model.lowering.registry import Op, known, known_list, lowers
 from tfutils.native import checks, compound, moves, ops
-from tfutils.native.graph import Constant, Node
+from tfutils.native.graph import Node
 
 
 @lowers("Identity", "ReadVariableOp", "StopGradient", "PreventGradient", "Snapshot", "PlaceholderWithDefault")
@@ -20,10 +21,8 @@ def ensure_shape(op: Op, x: Node) -> Node:
 
 @lowers("Shape", "ShapeN", "VariableShape", "Size", "Rank")
 def shape_of(op: Op, *inputs: Node) -> list[Node]:
-    answers = [
-        np.array({"Size": x.size, "Rank": x.ndim}.get(op.type, x.shape), op.output_dtype()) for x in inputs
-    ]
-    return [Constant(answer.dtype, answer.shape, (), answer) for answer in answers]
+    answers = ({"Size": x.size, "Rank": x.ndim}.get(op.type, x.shape) for x in inputs)
+    return [constant(np.array(answer, op.output_dtype())) for answer in answers]
 
 
 @lowers("ZerosLike", "OnesLike")
@@ -36,14 +35,9 @@ def fill(op: Op, shape: Node, value: Node) -> Node:
     return ops.broadcast_to(value, known_list(shape))
 
 
-@lowers("BroadcastTo")
-def broadcast_to(op: Op, x: Node, shape: Node) -> Node:
-    return ops.broadcast_to(x, known_list(shape))
-
-
-@lowers("Reshape")
-def reshape(op: Op, x: Node, shape: Node) -> Node:
-    return ops.reshape(x, known_list(shape))
+@lowers(*MOVES)
+def move(op: Op, x: Node, *lists: Node) -> Node:
+    return MOVES[op.type](x, *map(known_list, lists))
 
 
 @lowers("Squeeze")
@@ -55,26 +49,6 @@ def squeeze(op: Op, x: Node) -> Node:
 @lowers("ExpandDims")
 def expand_dims(op: Op, x: Node, axis: Node) -> Node:
     return ops.expand_dims(x, known_list(axis)[0])
-
-
-@lowers("Transpose")
-def transpose(op: Op, x: Node, axes: Node) -> Node:
-    return ops.transpose(x, known_list(axes))
-
-
-@lowers("ReverseV2")
-def reverse(op: Op, x: Node, axes: Node) -> Node:
-    return moves.reverse(x, known_list(axes))
-
-
-@lowers("Tile")
-def tile(op: Op, x: Node, multiples: Node) -> Node:
-    return moves.tile(x, known_list(multiples))
-
-
-@lowers("Slice")
-def slice_of(op: Op, x: Node, begin: Node, size: Node) -> Node:
-    return moves.sliced(x, known_list(begin), known_list(size))
 
 
 @lowers("StridedSlice")

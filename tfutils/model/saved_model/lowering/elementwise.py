@@ -1,5 +1,7 @@
 """Arithmetic, comparisons and activations."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from tfutils.errors import UnsupportedModelError
@@ -9,10 +11,12 @@ from tfutils.native.formulas import FORMULAS
 from tfutils.native.graph import Node
 from tfutils.native.ops import add
 
+_FORMULAS: dict[str, Callable[..., Node]] = FORMULAS | {"Pow": formulas.power, "Select": moves.select_rows}
 
-@lowers(*FORMULAS)
+
+@lowers(*_FORMULAS)
 def formula(op: Op, *inputs: Node) -> Node:
-    return FORMULAS[op.type](*inputs)
+    return _FORMULAS[op.type](*inputs)
 
 
 @lowers("Floor", "Ceil", "Round", "Rint")
@@ -44,20 +48,10 @@ def bias_add(op: Op, x: Node, bias: Node) -> Node:
     return add(x, ops.reshape(bias, (-1, *[1] * (x.ndim - 2))) if op["data_format"] == b"NCHW" else bias)
 
 
-@lowers("Select")
-def select_rows(op: Op, condition: Node, x: Node, y: Node) -> Node:
-    return moves.select_rows(condition, x, y)
-
-
 @lowers("Div", "RealDiv", "FloorDiv", "FloorMod")
 def division(op: Op, x: Node, y: Node) -> Node:
     function = {"FloorDiv": checks.floor_divide, "FloorMod": checks.floor_mod}.get(op.type, checks.divide)
     return function(op.require, x, y)
-
-
-@lowers("Pow")
-def power(op: Op, x: Node, y: Node) -> Node:
-    return formulas.power(x, y)
 
 
 @lowers("Bucketize")

@@ -6,17 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from tfutils.model.matching.nodes import constant
 from tfutils.model.saved_model.flat_graph import CHECK_OPS
 from tfutils.model.saved_model.reading import tensorflow_message, tf
 from tfutils.native.graph import Array, Constant, Node
 
 from tensorflow.python.eager.context import eager_mode  # isort: skip
-
-
-def constant(value: Any) -> Constant:
-    """Unlike `ops.as_node`, takes strings and empty tensors, which may yet fold away."""
-    array = np.asarray(value, object if isinstance(value, bytes) else None)
-    return Constant(array.dtype, array.shape, (), array)
 
 
 def can_fold(operation: Any) -> bool:

@@ -5,16 +5,10 @@ from typing import Any
 
 from tfutils.errors import ModelError, UnsupportedModelError
 from tfutils.model.interface import input_record
-from tfutils.model.matching.nodes import input_nodes, output_node
+from tfutils.model.matching.nodes import constant, input_nodes, output_node
 from tfutils.model.saved_model.flat_graph import CHECK_OPS, has_effect, operands
 from tfutils.model.saved_model.lowering.control_flow import TensorList
-from tfutils.model.saved_model.lowering.folding import (
-    can_fold,
-    constant,
-    fold,
-    is_array,
-    tensorflow_objection,
-)
+from tfutils.model.saved_model.lowering.folding import can_fold, fold, is_array, tensorflow_objection
 from tfutils.model.saved_model.lowering.registry import LOWERINGS, Op
 from tfutils.model.saved_model.matching import MatchedModel
 from tfutils.model.saved_model.reading import tensorflow_message, tf

@@ -3,23 +3,23 @@
 import numpy as np
 
 from tfutils.errors import UnsupportedModelError
+from tfutils.model.matching.nodes import MOVES, constant
 from tfutils.model.tflite.lowering.registry import Op, lowers
 from tfutils.model.tflite.lowering.shape_values import known, known_int, known_list
 from tfutils.native import checks, compound, moves, ops
-from tfutils.native.graph import Constant, Node
+from tfutils.native.graph import Node
 
 _MAX_MADE_SIZE = 1 << 20  # for tables that are made while compiling, from one number in the file
 
 
 @lowers("a", "SHAPE")
 def shape_of(op: Op, x: Node) -> Node:
-    return Constant(op.output_dtype, (x.ndim,), (), np.array(x.shape, op.output_dtype))
+    return constant(np.array(x.shape, op.output_dtype))
 
 
 @lowers("II", "BROADCAST_ARGS")
 def broadcast_args(op: Op, first: Node, second: Node) -> Node:
-    shape = np.array(np.broadcast_shapes(known_list(first), known_list(second)), first.dtype)
-    return Constant(shape.dtype, shape.shape, (), shape)
+    return constant(np.array(np.broadcast_shapes(known_list(first), known_list(second)), first.dtype))
 
 
 @lowers("III", "RANGE")
@@ -38,9 +38,10 @@ def fill(op: Op, shape: Node, value: Node) -> Node:
     return ops.broadcast_to(value, known_list(shape))
 
 
-@lowers("ai", "BROADCAST_TO")
-def broadcast_to(op: Op, x: Node, shape: Node) -> Node:
-    return ops.broadcast_to(x, known_list(shape))
+@lowers("aii", "SLICE")
+@lowers("ai", "BROADCAST_TO", "REVERSE_V2", "TILE", "TRANSPOSE")
+def move(op: Op, x: Node, *lists: Node) -> Node:
+    return MOVES[op.type.title().replace("_", "")](x, *map(known_list, lists))
 
 
 @lowers("ai?", "RESHAPE")
@@ -59,26 +60,6 @@ def squeeze(op: Op, x: Node) -> Node:
 @lowers("ai", "EXPAND_DIMS")
 def expand_dims(op: Op, x: Node, axis: Node) -> Node:
     return ops.expand_dims(x, known_int(axis))
-
-
-@lowers("ai", "TRANSPOSE")
-def transpose(op: Op, x: Node, axes: Node) -> Node:
-    return ops.transpose(x, known_list(axes))
-
-
-@lowers("ai", "REVERSE_V2")
-def reverse(op: Op, x: Node, axes: Node) -> Node:
-    return moves.reverse(x, known_list(axes))
-
-
-@lowers("ai", "TILE")
-def tile(op: Op, x: Node, multiples: Node) -> Node:
-    return moves.tile(x, known_list(multiples))
-
-
-@lowers("aii", "SLICE")
-def slice_of(op: Op, x: Node, begin: Node, size: Node) -> Node:
-    return moves.sliced(x, known_list(begin), known_list(size))
 
 
 @lowers("aiii", "STRIDED_SLICE")

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from tfutils.errors import ModelError, UnsupportedModelError
+from tfutils.model.matching.nodes import constant
 from tfutils.model.shapes import fit, shape_text
 from tfutils.model.tflite.description import TFLiteDescription
 from tfutils.model.tflite.lowering.registry import LOWERINGS, Op
@@ -41,7 +42,7 @@ class Lowered:
                 value = np.empty(0, tensor.dtype)
             if value is None:
                 raise ModelError(f"{self._path}: nothing gives the tensor {tensor.name!r} a value")
-            self._nodes[tensor] = Constant(value.dtype, value.shape, (), value)
+            self._nodes[tensor] = constant(value)
         return self._nodes[tensor]
 
     def _lower(self, op: Op) -> None:
