@@ -4,7 +4,7 @@
 
 Each line shows the fastest peer that does the same work: between a new file and episodes of NumPy columns,
 with no specs given. "Table only" is pyarrow between a file and one Arrow table, with no episodes and no
-NumPy. pyarrow may use every core; our text formats use one.
+NumPy. pyarrow may use every core; our text formats use one. Both sides verify Parquet's checksums.
 """
 
 import subprocess
@@ -123,7 +123,8 @@ def jsonl(label: str, episodes: list[Episode], folder: Path) -> None:
 def through_pyarrow(format: str, label: str, episodes: list[Episode], folder: Path) -> None:
     ours, theirs = folder / f"ours.{format}", folder / f"theirs.{format}"
     is_csv = format == "csv"
-    write, read = (pyarrow.csv.write_csv, pyarrow.csv.read_csv) if is_csv else (pq.write_table, pq.read_table)
+    write = pyarrow.csv.write_csv if is_csv else pq.write_table
+    read = pyarrow.csv.read_csv if is_csv else partial(pq.read_table, page_checksum_verification=True)
     build = partial(table_of, episodes, as_lists=not is_csv)
     peers = {"pyarrow": lambda: write(build(), anew(theirs))}
     table = build()

@@ -88,10 +88,7 @@ class Episode:
             if episode.record_dtype != dtype or episode.reward_spec != reward_spec:
                 check_same_tensors(episode._tensors(), first._tensors(), number)
         parts = [episode for _, episode in numbered]
-        rewards = [part._rewards for part in parts if part._rewards is not None]
-        result = first._with_events(
-            joined([part._data for part in parts]), np.concatenate(rewards) if rewards else None
-        )
+        result = first._with_events(*joined([(part._data, part._rewards) for part in parts]))
         if context is None and any(part.context != first.context for part in parts):
             context = ""
         return result if context is None else result.replace(context=context)
@@ -102,14 +99,9 @@ class Episode:
 
     def _with_events(self, data: Data, rewards: NDArray[Any] | None) -> Episode:
         """As `replace`, for data that needs no check."""
-        if not isinstance(data, np.ndarray):
-            return self.replace(columns=data, rewards=rewards)
         episode = unchecked_episode(data, rewards, self.context, self.reward_name)
-        episode.ports, episode.advice_spec, episode.foreign = (
-            self.ports.copy(),
-            self.advice_spec,
-            self.foreign,
-        )
+        episode.ports = self.ports.copy()
+        episode.advice_spec, episode.foreign = self.advice_spec, self.foreign
         return episode
 
     @property
@@ -282,12 +274,14 @@ class Episode:
         return f"<Episode {self.context!r}: {self._length} events of {len(self.keys())} features{rewards}>"
 
 
-def unchecked_episode(
-    records: NDArray[np.void], rewards: NDArray[Any] | None, context: str, reward_name: str
-) -> Episode:
-    """For a reader whose records are packed and have a reward each. In short episodes, checks add up."""
+def unchecked_episode(data: Data, rewards: NDArray[Any] | None, context: str, reward_name: str) -> Episode:
+    """For packed records or columns, and rewards, that are known to fit. In short episodes, checks add up."""
     episode = object.__new__(Episode)
-    episode._records, episode._rewards, episode._length = records, rewards, len(records)
-    episode.context, episode.reward_name, episode.ports = context, reward_name, {}
-    episode._columns = episode.advice_spec = episode.foreign = None
+    if isinstance(data, dict):
+        first = next(iter(data.values()), rewards)
+        episode._records, episode._columns, episode._length = None, data, 0 if first is None else len(first)
+    else:
+        episode._records, episode._columns, episode._length = data, None, len(data)
+    episode._rewards, episode.context, episode.reward_name, episode.ports = rewards, context, reward_name, {}
+    episode.advice_spec = episode.foreign = None
     return episode

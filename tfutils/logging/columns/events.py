@@ -15,6 +15,7 @@ _CACHE_BYTES = 1 << 20
 _LEAST_STEP = 64
 
 Data = NDArray[np.void] | dict[str, NDArray[Any]]
+Events = tuple[Data, NDArray[Any] | None]  # with their rewards
 Chosen = slice | NDArray[np.integer[Any]]
 
 
@@ -57,14 +58,13 @@ def taken(array: NDArray[Any], chosen: Chosen) -> NDArray[Any]:
     return _opaque(array)[chosen].view(array.dtype)
 
 
-def joined(parts: Sequence[Data]) -> Data:
-    """The parts have the same columns, in any order."""
-    first = parts[0]
-    if isinstance(first, np.ndarray):
-        alike = [part for part in parts if isinstance(part, np.ndarray) and part.dtype == first.dtype]
-        if len(alike) == len(parts):
-            return np.concatenate(list(map(_opaque, alike))).view(first.dtype)
-    return {name: np.concatenate([part[name] for part in parts]) for name in names_of(first)}
+def joined(pieces: Sequence[Events]) -> Events:
+    """The pieces have the same columns, in any order."""
+    parts, scores = zip(*pieces, strict=True)
+    first, rewards = parts[0], None if scores[0] is None else np.concatenate(scores)
+    if all(isinstance(part, np.ndarray) and part.dtype == first.dtype for part in parts):
+        return np.concatenate(list(map(_opaque, parts))).view(first.dtype), rewards
+    return {name: np.concatenate([part[name] for part in parts]) for name in names_of(first)}, rewards
 
 
 def copied_columns(columns: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
@@ -105,4 +105,5 @@ def check_same_tensors(given: Mapping[str, TensorSpec], first: Mapping[str, Tens
 def _opaque(array: NDArray[Any]) -> NDArray[Any]:
     """Records as plain bytes, which NumPy copies whole rather than field by field."""
     dtype = array.dtype
-    return array if dtype.kind != "V" or dtype.hasobject else array.view(f"V{dtype.itemsize}")
+    is_plain = dtype.kind == "V" and dtype.itemsize and not dtype.hasobject
+    return array.view((np.void, dtype.itemsize)) if is_plain else array

@@ -12,7 +12,8 @@ _MAX_CHARACTER_BYTES = 4
 
 def head_as_utf8(head: bytes) -> bytes:
     """The start of a file, for sniffing."""
-    return head.decode(json.detect_encoding(head), "replace").encode()
+    encoding = json.detect_encoding(head)
+    return head if encoding == "utf-8" else head.decode(encoding, "replace").encode()
 
 
 def file_as_utf8(file: BinaryIO) -> BinaryIO:

@@ -15,18 +15,23 @@ from numpy.typing import NDArray
 
 from tfutils.errors import DataError, SpecError
 from tfutils.logging.columns.arrow import arrow_array, noted_shape
+from tfutils.logging.columns.events import Events, joined
 from tfutils.logging.columns.keys import LABELS, REWARD, Role, unmarked
-from tfutils.logging.episode import Episode
+from tfutils.logging.episode import Episode, unchecked_episode
 from tfutils.logging.formats.interface import Source
 from tfutils.logging.formats.rows.names import Meaning, fitted_shape, meanings
-from tfutils.logging.growing_array import GrowingArray
 from tfutils.specs import ELEMENT_TYPES
 
 MAX_ROW_VALUES = 1 << 27
-_BATCH_VALUES = 1 << 19
+_BATCH_VALUES = 1 << 21  # more than one of our row groups usually has
+_SHORT_COLUMN_BYTES = 512  # in an episode. Packing so few costs less than slicing each column
 _FAULTS = (pa.ArrowException, OSError, DataError, SpecError, UnicodeError)
-_NUMBERS = {pa.from_numpy_dtype(dtype): dtype for dtype in ELEMENT_TYPES.values() if dtype.kind != "O"}
-_TEXTS = (pa.string(), pa.large_string(), pa.string_view(), pa.binary(), pa.large_binary(), pa.binary_view())
+# By the id of a type, which is much faster to look up than the type.
+_NUMBERS = {pa.from_numpy_dtype(dtype).id: dtype for dtype in ELEMENT_TYPES.values() if dtype.kind != "O"}
+_TEXTS = {
+    kind().id
+    for kind in (pa.string, pa.large_string, pa.string_view, pa.binary, pa.large_binary, pa.binary_view)
+}
 _PANDAS_INDEX = "__index_level_"
 
 
@@ -48,7 +53,7 @@ class _Reader:
         self._reward_name = REWARD
         self._meanings: dict[int, Meaning] = {}
         self._label: tuple[object, str] = (None, "")
-        self._pieces: list[tuple[NDArray[np.void], NDArray[Any] | None]] = []
+        self._pieces: list[Events] = []
 
     def episodes(self) -> Iterator[Episode]:
         try:
@@ -92,7 +97,11 @@ class _Reader:
                 row_values = sum(chunk.num_values for chunk in chunks) // max(1, group.num_rows)
                 if row_values > MAX_ROW_VALUES:
                     raise DataError(f"a row has {row_values} values; the limit is {MAX_ROW_VALUES}")
-                for batch in file.iter_batches(1 + _BATCH_VALUES // max(1, row_values), [index]):
+                step = 1 + _BATCH_VALUES // max(1, row_values)
+                is_small = group.num_rows <= step  # then reading it whole takes a fifth less time
+                for batch in (
+                    file.read_row_group(index).to_batches() if is_small else file.iter_batches(step, [index])
+                ):
                     yield from self._split(batch)
                 if self._row != end:
                     raise DataError(f"the footer says that this row group ends at row {end}")
@@ -121,7 +130,7 @@ class _Reader:
             raise DataError(
                 f"the footer names {len(self._fields)} columns, but {batch.num_columns} have data"
             )
-        records, rewards = self._packed(batch)
+        rows = self._as_episode(batch)
         labels = {
             item.role: _plain_label(batch.column(index))
             for index, item in self._meanings.items()
@@ -132,41 +141,45 @@ class _Reader:
         if None in numbers:
             raise DataError("'episode' has a null")
         if self._pieces and (numbers[0], _context(contexts[0])) == self._label:
-            self._check_same_shapes(records, rewards)
+            self._check_same_shapes(rows)
+        columns, rewards = rows.columns, rows.rewards
+        size = len(rows) * rows.record_dtype.itemsize
+        records = rows.to_records() if size < _SHORT_COLUMN_BYTES * len(starts) * len(columns) else None
         runs = zip(pairwise([*starts, batch.num_rows]), numbers, map(_context, contexts), strict=True)
         for (start, stop), number, context in runs:
             if self._pieces and (number, context) != self._label:
                 yield self._finished()
             self._label = number, context
-            self._pieces.append((records[start:stop], None if rewards is None else rewards[start:stop]))
+            data = (
+                {name: columns[name][start:stop] for name in columns}
+                if records is None
+                else records[start:stop]
+            )
+            self._pieces.append((data, None if rewards is None else rewards[start:stop]))
         self._row += batch.num_rows
 
-    def _packed(self, batch: Any) -> tuple[NDArray[np.void], NDArray[Any] | None]:
+    def _as_episode(self, batch: Any) -> Episode:
         columns, rewards = {}, None
         for index, (role, name, _) in self._meanings.items():
             if role is Role.FEATURE:
                 columns[name] = self._tensor(batch.column(index), index)
             elif role is Role.REWARD:
-                rewards, self._reward_name = self._tensor(batch.column(index), index).copy(), name
+                rewards, self._reward_name = self._tensor(batch.column(index), index), name
         if not columns and rewards is None:
             raise DataError("there are rows, but no features")
-        return Episode(columns, rewards).to_records(), rewards
+        return Episode(columns, rewards)
 
-    def _check_same_shapes(self, records: NDArray[np.void], rewards: NDArray[Any] | None) -> None:
+    def _check_same_shapes(self, rows: Episode) -> None:
         earlier, earlier_rewards = self._pieces[0]
-        names = [name for name in records.dtype.names or () if records.dtype[name] != earlier.dtype[name]]
-        if names or len({item.shape[1:] for item in (rewards, earlier_rewards) if item is not None}) > 1:
-            raise DataError(f"the lists of {names[0] if names else self._reward_name!r} differ in length")
+        pairs = [(name, column, earlier[name]) for name, column in rows.items()]
+        for name, here, above in [*pairs, (self._reward_name, rows.rewards, earlier_rewards)]:
+            if here is not None and above is not None and here.shape[1:] != above.shape[1:]:
+                raise DataError(f"the lists of {name!r} differ in length")
 
     def _finished(self) -> Episode:
-        (records, rewards), pieces, self._pieces = self._pieces[0], self._pieces, []
-        if len(pieces) > 1:
-            pile = GrowingArray()
-            for piece, _ in pieces:
-                pile.add(piece)
-            records = pile.take()
-            rewards = None if rewards is None else np.concatenate([piece[1] for piece in pieces])
-        return Episode.from_records(records, rewards, self._label[1], reward_name=self._reward_name)
+        pieces, self._pieces = self._pieces, []
+        data, rewards = pieces[0] if len(pieces) == 1 else joined(pieces)
+        return unchecked_episode(data, rewards, self._label[1], self._reward_name)
 
     def _tensor(self, array: Any, index: int) -> NDArray[Any]:
         _, name, spec = self._meanings[index]
@@ -196,19 +209,20 @@ class _Reader:
     def _elements(self, array: Any, name: str) -> NDArray[Any]:
         if isinstance(array, pa.DictionaryArray):
             array = array.dictionary_decode()
-        if array.type == pa.float16():
+        if pa.types.is_float16(array.type):
             array = array.cast(pa.float32())
         if array.null_count and pa.types.is_floating(array.type):
             array = array.fill_null(np.nan)  # as pandas and others save it
         if array.null_count:
             raise DataError(f"{name!r} has a null, which only a float may be")
-        if array.type in _TEXTS:
+        if array.type.id in _TEXTS:
             return np.array(array.cast(pa.large_binary()).to_pylist(), object)
-        if array.type not in _NUMBERS:
+        if array.type.id not in _NUMBERS:
             raise DataError(
                 f"{name!r} has type {array.type}; allowed: {', '.join(ELEMENT_TYPES)}, and lists of them"
             )
-        return _numbers(array)
+        numbers = _numbers(array)
+        return numbers if numbers.flags.writeable else numbers.copy()
 
 
 def _named_ranges(schema: Any, row_count: int | None) -> dict[str, range]:
@@ -230,7 +244,7 @@ def _named_ranges(schema: Any, row_count: int | None) -> dict[str, range]:
 
 def _numbers(array: Any) -> NDArray[Any]:
     """Read from the buffer, since `to_numpy` imports pandas wherever that is installed."""
-    dtype, data = _NUMBERS[array.type], array.buffers()[1]
+    dtype, data = _NUMBERS[array.type.id], array.buffers()[1]
     if dtype.kind == "b":
         bits = np.unpackbits(np.frombuffer(data, np.uint8), bitorder="little")
         return bits[array.offset : array.offset + len(array)].view(dtype)
@@ -240,14 +254,14 @@ def _numbers(array: Any) -> NDArray[Any]:
 def _plain_label(label: Any) -> Any:
     """Arrow spells out times and the like, since Python's own types cannot hold them all."""
     kind = label.type.value_type if isinstance(label, pa.DictionaryArray) else label.type
-    return label if kind in _NUMBERS or kind in _TEXTS else label.cast(pa.large_string())
+    return label if kind.id in _NUMBERS or kind.id in _TEXTS else label.cast(pa.large_string())
 
 
 def _run_starts(labels: list[Any], count: int) -> list[int]:
     is_start = np.zeros(count, bool)
     is_start[0] = True
     for label in labels:
-        if label.type not in _NUMBERS or label.null_count:
+        if label.type.id not in _NUMBERS or label.null_count:
             label = label if isinstance(label, pa.DictionaryArray) else label.dictionary_encode("encode")
             label = label.indices.fill_null(-1) if label.null_count else label.indices
         codes = _numbers(label)
@@ -258,7 +272,7 @@ def _run_starts(labels: list[Any], count: int) -> list[int]:
 def _values_at(label: Any, rows: list[int]) -> list[Any]:
     if label is None:
         return [""] * len(rows)
-    if label.type in _NUMBERS and not label.null_count:
+    if label.type.id in _NUMBERS and not label.null_count:
         return list(_numbers(label)[rows].tolist())
     if isinstance(label, pa.DictionaryArray) and not label.null_count:
         values = label.dictionary.to_pylist()

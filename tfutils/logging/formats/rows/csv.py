@@ -56,9 +56,10 @@ _LIKE_THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")
 
 
 def sniff(head: bytes) -> bool:
+    if re.match(rb'episode,[^\n]*(,"context"\n|$)', head):  # ours, perhaps with a header longer than the head
+        return True
     header = find_header(head_as_utf8(head) + b"\n")
-    is_ours = re.match(rb"episode,[^\n]*$", head) is not None  # with a header longer than the head
-    return is_ours or (header is not None and header.has_names and header.has_numbers_below)
+    return header is not None and header.has_names and header.has_numbers_below
 
 
 def read(source: Source) -> Iterator[Episode]:
@@ -131,11 +132,17 @@ class _Grammar:
         entries = np.zeros((len(self._header.cells), scan.ENTRY_WORDS), np.uint64)
         entries[:, scan.KIND] = scan.EMPTY
         entries[0, scan.KIND] = scan.ROW_NUMBER  # if it has no name, as from pandas or R
+        columns, fields, elements = np.array(
+            [
+                (column, field, element)
+                for field, tensor in enumerate(self._tensors)
+                for element, column in enumerate(tensor.columns)
+            ]
+        ).T
+        entries[columns] = layout.entries()[fields]
+        entries[columns, scan.PLACE] += entries[columns, scan.SIZE] * elements.astype(np.uint64)
         field_indices = np.zeros(len(entries), int)
-        for index, (entry, (_, _, columns)) in enumerate(zip(layout.entries(), self._tensors, strict=True)):
-            entries[columns] = entry
-            entries[columns, scan.PLACE] += entry[scan.SIZE] * np.arange(len(columns), dtype=np.uint64)
-            field_indices[columns] = index
+        field_indices[columns] = fields
         all_floats = all(field.spec.dtype.kind == "f" for field in layout.fields)
         return EntryTable(entries, field_indices.tolist(), all_floats=all_floats)
 

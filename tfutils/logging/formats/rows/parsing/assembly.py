@@ -7,10 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfutils.errors import DataError
+from tfutils.logging.columns.events import Events, joined
 from tfutils.logging.columns.keys import LABELS, REWARD, Role, unmarked
 from tfutils.logging.episode import Episode, unchecked_episode
 from tfutils.logging.formats.rows.parsing.cell_kernels import SPAN_BITS
 from tfutils.logging.formats.rows.parsing.layout import STRING, Layout
+from tfutils.specs import record_dtype
 
 Decode = Callable[[bytes, bool], str]  # the text in a cell, given whether it is an episode or a context
 _SPAN_SIZE = (1 << SPAN_BITS) - 1
@@ -25,9 +27,7 @@ class Assembler:
         # The episode that later rows may add to.
         self._label: tuple[bytes, str] | None = None
         self._layout: Layout
-        self._count = 0
-        self._records, self._rewards = bytearray(), bytearray()
-        self._texts: list[NDArray[np.object_]] = []
+        self._pieces: list[Events] = []
 
     def add(self, layout: Layout, count: int, text: bytes) -> Iterator[list[Episode] | tuple[DataError, int]]:
         """Copies the first rows out of the layout's memory. Yields the episodes that end, and faults with
@@ -37,10 +37,12 @@ class Assembler:
             spans[:, column] = 0
         is_start = np.ones(count + 1, bool)
         is_start[1:-1] = (spans[1:, 0] != spans[:-1, 0]) | (spans[1:, 1] != spans[:-1, 1])
-        records, rewards = layout.records[:count].data, layout.rewards[:count].data
-        texts, faults = _texts(text, spans[:, len(LABELS) :], decode) if layout.texts else (None, {})
-        self.byte_count += records.nbytes + rewards.nbytes
-        if texts is not None:
+        records, rewards = layout.copy_of_rows(count)
+        self.byte_count += records.nbytes + (0 if rewards is None else rewards.nbytes)
+        faults: dict[int, DataError] = {}
+        if layout.texts:
+            texts, faults = _texts(text, spans[:, len(LABELS) :], decode)
+            records = _with_texts(records, texts, layout)
             self.byte_count += texts.nbytes + sum(map(sys.getsizeof, texts.flat))
         for row in faults:
             is_start[row : row + 2] = True
@@ -68,37 +70,16 @@ class Assembler:
                 # The text that changed lies in the run's first row; the others repeat an earlier one's span.
                 yield error, int(spans[first].max()) >> SPAN_BITS
                 continue
-            self._count += stop - first
-            self._records += records[first:stop]
-            if layout.reward:
-                self._rewards += rewards[first:stop]
-            if texts is not None:
-                self._texts.append(texts[first:stop])
+            self._pieces.append((records[first:stop], None if rewards is None else rewards[first:stop]))
         yield ended
 
     def finish(self) -> list[Episode]:
         return [self._close(self._label[1])] if self._label else []
 
     def _close(self, context: str) -> Episode:
-        layout, count = self._layout, self._count
-        records = np.ndarray(count, layout.record_dtype, self._records)
-        self._count, self._records = 0, bytearray()
-        rewards, name = None, REWARD
-        if spec := layout.reward:
-            rewards, name = np.ndarray((count, *spec.shape), spec.dtype, self._rewards), spec.name
-            self._rewards = bytearray()
-        if layout.texts:
-            return Episode(self._with_texts(records), rewards, context, reward_name=name)
-        return unchecked_episode(records, rewards, context, name)
-
-    def _with_texts(self, records: NDArray[np.void]) -> dict[str, NDArray[np.generic]]:
-        ends = np.cumsum([spec.element_count for spec in self._layout.texts])
-        parts = iter(np.split(np.concatenate(self._texts), ends, axis=1))
-        self._texts = []
-        return {
-            spec.name: next(parts).reshape(-1, *spec.shape) if spec.dtype == STRING else records[spec.name]
-            for spec in self._layout.features
-        }
+        pieces, self._pieces, reward = self._pieces, [], self._layout.reward
+        records, rewards = pieces[0] if len(pieces) == 1 else joined(pieces)
+        return unchecked_episode(records, rewards, context, reward.name if reward else REWARD)
 
     def _takes(self, new: Layout) -> bool:
         """False if only types differ. A guess has then widened, and the file will be read again."""
@@ -112,6 +93,15 @@ class Assembler:
 
 def _described(layout: Layout, key: tuple[Role, str]) -> str:
     return f"has shape {list(layout.shapes[key])}" if key in layout.shapes else "is absent"
+
+
+def _with_texts(numbers: NDArray[np.void], texts: NDArray[np.object_], layout: Layout) -> NDArray[np.void]:
+    parts = iter(np.split(texts, np.cumsum([spec.element_count for spec in layout.texts]), axis=1))
+    records = np.empty(len(texts), record_dtype(layout.features))
+    for spec in layout.features:
+        is_text = spec.dtype == STRING
+        records[spec.name] = next(parts).reshape(-1, *spec.shape) if is_text else numbers[spec.name]
+    return records
 
 
 def _cells(text: bytes, spans: NDArray[np.int64]) -> list[bytes]:

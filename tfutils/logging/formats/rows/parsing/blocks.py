@@ -9,7 +9,7 @@ import numpy as np
 from tfutils.errors import DataError
 from tfutils.logging.formats.interface import MAX_LINE_BYTES
 
-BLOCK_BYTES = 1 << 18  # stays in a core's cache
+BLOCK_BYTES = 1 << 20  # stays in the cache, and makes the work for each block count little
 LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)")
 
 

@@ -9,11 +9,11 @@ from tfutils.jit.primitives import (
     is_below,
     leading_zeros,
     load8,
-    load32,
     load64,
     narrow_float,
     same_bytes,
     shift_right,
+    starts_with,
     store8,
     store16,
     store32,
@@ -52,7 +52,6 @@ SPACE, QUOTE, _TAB, _NEWLINE, _RETURN = b' "\t\n\r'
 _SINGLE_INFINITY = 0xFF << 23
 _SHORTENED_FROM = 10**11  # spreadsheets save longer integers as 1.23457E+11
 _COMMA = ord(",")
-_ZERO_POINT_ZERO = int.from_bytes(b"0.0", "little")
 _ONE = 0x3FF << 52
 _NAN_WORD, _INF_WORD, _INFINITY_WORD, _TRUE_WORD, _FALSE_WORD = (
     int.from_bytes(word, "big") for word in (b"nan", b"inf", b"infinity", b"true", b"false")
@@ -192,12 +191,15 @@ def _scan_quoted_number(at: int, end: int, entry: int, place: int) -> int:
 
 @helper
 def scan_number(at: int, end: int, entry: int, place: int) -> int:
-    """Stores the number, and returns its end or a problem. Zeros, which most cells are, cost no call."""
-    if load8(at) == ZERO and end - at > 4:
-        size = 3 if load32(at) & 0xFFFFFF == _ZERO_POINT_ZERO and word(entry, KIND) >= FLOAT else 1
-        if load8(at + size) <= _COMMA:
-            _store(place, 0, word(entry, SIZE))
-            return at + size
+    """Stores the number, and returns its end or a problem. Most cells are one digit, and cost no call."""
+    digit = load8(at) - ZERO
+    largest = min(word(entry, MOST_POSITIVE) & 0xF, 9)  # 0 for a float, and 1 for a bool
+    if 0 <= digit <= largest and load8(at + 1) <= _COMMA:
+        _store(place, digit, word(entry, SIZE))
+        return at + 1
+    if word(entry, KIND) >= FLOAT and starts_with(at, end, "0.0") and load8(at + 3) <= _COMMA:
+        _store(place, 0, word(entry, SIZE))
+        return at + 3
     if load8(at) == QUOTE:
         return _scan_quoted_number(at, end, entry, place)
     return _scan_number(at, end, entry, place)
@@ -219,7 +221,11 @@ def repeat_span(text: int, at: int, end: int, place: int, above: int) -> int:
     """
     span = load64(above)
     size = span & 0xFFFFFFFF
-    if size >= end - at or not same_bytes(text + (span >> SPAN_BITS), at, size):
+    earlier = text + (span >> SPAN_BITS)
+    if size < 8 <= end - at:  # an episode's number costs no call
+        if (load64(earlier) ^ load64(at)) & ((1 << 8 * size) - 1):
+            return 0
+    elif size >= end - at or not same_bytes(earlier, at, size):
         return 0
     store64(place, span)
     return at + size

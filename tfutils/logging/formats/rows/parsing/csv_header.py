@@ -13,6 +13,7 @@ from tfutils.logging.formats.rows.parsing.column_types import is_value
 from tfutils.logging.formats.rows.parsing.layout import check_width
 
 _DELIMITERS = ",;\t|"
+_TOP_BYTES = 1 << 18  # more than a title and the first name take
 _SAMPLED_ROWS = 40
 _SAMPLED_BYTES = 1 << 11
 
@@ -53,7 +54,7 @@ def split_row(text: bytes, start: int, delimiter: str) -> tuple[list[str], int]:
 
 def find_header(text: bytes) -> HeaderRow | None:
     """By the delimiter that makes most sense of the text. None if there are only blank rows."""
-    delimiters = [item for item in _DELIMITERS if item == "," or item.encode() in text]
+    delimiters = [item for item in _DELIMITERS if item == "," or text.find(ord(item), 0, _TOP_BYTES) >= 0]
     found = [header for delimiter in delimiters if (header := _header_with(text, delimiter))]
     return max(
         found, key=lambda item: (item.has_names, item.has_numbers_below, len(item.cells)), default=None

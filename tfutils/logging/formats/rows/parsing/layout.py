@@ -1,6 +1,7 @@
 """The columns of a run of rows, their types, and the memory that a kernel reads such rows into."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -66,9 +67,16 @@ class Layout:
             (field.role, field.spec.name): field.spec.shape for field in fields if field.role not in LABELS
         }
 
+    def copy_of_rows(self, count: int) -> tuple[NDArray[np.void], NDArray[Any] | None]:
+        """The numbers of the first rows, as records and rewards."""
+        records: NDArray[np.void] = np.ndarray(count, self.record_dtype, self.records[:count].copy())
+        if (spec := self.reward) is None:
+            return records, None
+        return records, np.ndarray((count, *spec.shape), spec.dtype, self.rewards[:count].copy())
+
     def entries(self) -> NDArray[np.uint64]:
         """A kernel's table, with an entry for each field. It leads to the field's first element."""
-        spans, records = address_of(self.spans), address_of(self.records)
+        spans, records, rewards = address_of(self.spans), address_of(self.records), address_of(self.rewards)
         offsets = dict(self.record_dtype.fields or {})
         ends = np.cumsum([2, *(spec.element_count for spec in self.texts)]).tolist()
         span_index = dict(zip((spec.name for spec in self.texts), ends, strict=False))
@@ -82,7 +90,7 @@ class Layout:
                 )
                 continue
             kind, *limits = _kind_and_limits(field.spec.dtype)
-            place, stride = address_of(self.rewards), self.rewards.shape[1]
+            place, stride = rewards, self.rewards.shape[1]
             if field.role is Role.FEATURE:
                 place, stride = records + offsets[name][1], self.records.shape[1]
             takes_missing = kind == scan.FLOAT or field.has_missing
@@ -106,6 +114,7 @@ def bracketed(shape: Sequence[int], element: bytes) -> bytes:
     return element
 
 
+@cache
 def _kind_and_limits(dtype: np.dtype[Any]) -> tuple[int, int, int]:
     if dtype.kind == "f":
         return scan.FLOAT, 0, 0
