@@ -3,6 +3,7 @@ from log_samples import all_specs, assert_same, counting, ten_types
 
 from tfutils import Episode, TensorSpec, as_dataset, write_log
 from tfutils.errors import SpecError
+from tfutils.logging.foreign import Foreign
 
 
 @pytest.mark.parametrize("extension", ["tfrecord.gz", "log"])
@@ -49,3 +50,22 @@ def test_an_empty_log_needs_specs(tmp_path):
     write_log(tmp_path / "a.log", [])
     with pytest.raises(SpecError, match="give specs"):
         as_dataset(tmp_path / "a.log")
+
+
+def test_neighbours_may_differ_in_their_other_parts(tmp_path):
+    noted = Foreign({"note": b"\x1a\x03\x0a\x01\x07"}, {})
+    episodes = [
+        Episode({"a": [1], "b": [0.5]}),
+        Episode({"b": [0.5, 1.5], "a": [2, 3]}, [1.0, 2.0]),
+        Episode({"a": [4]}, foreign=noted),
+        Episode({"a": [5, 6]}, foreign=noted),
+    ]
+    write_log(tmp_path / "a.tfrecord", episodes)
+    elements = as_dataset(tmp_path / "a.tfrecord", [TensorSpec("a", "int8_t", ())]).as_numpy_iterator()
+    assert [element["a"].tolist() for element in elements] == [[1], [2, 3], [4], [5, 6]]
+
+
+def test_a_value_that_does_not_fit_names_its_episode(tf, tmp_path):
+    write_log(tmp_path / "a.log", [counting(2), counting(2, start=200), counting(2)])
+    with pytest.raises(tf.errors.OpError, match=r"a\.log: episode 1: 'a': 200 is out of range"):
+        list(as_dataset(tmp_path / "a.log", [TensorSpec("a", "int8_t", ())]))

@@ -1,5 +1,6 @@
 """Logs as a `tf.data.Dataset`."""
 
+import math
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfutils.errors import DataError, LogFormatError, SpecError
+from tfutils.logging.episode import Episode
 from tfutils.logging.reading import PathLike, Specs, log_files, read_log, specs_by_name
 from tfutils.quiet_tensorflow import import_tensorflow
 from tfutils.specs import TensorSpec, checked_column
@@ -14,7 +16,8 @@ from tfutils.specs import TensorSpec, checked_column
 Columns = dict[str, NDArray[Any]]
 
 _CHUNK_BYTES = 1 << 22
-_ARRAY_BYTES = 100  # what NumPy takes beside the data
+_ALIGNMENT = 64  # TensorFlow copies an array that is not aligned so
+_EPISODE_BYTES = 400  # what holding one costs beyond its values
 
 
 def as_dataset(paths: PathLike | Iterable[PathLike], specs: Specs | None = None) -> Any:
@@ -33,33 +36,14 @@ def as_dataset(paths: PathLike | Iterable[PathLike], specs: Specs | None = None)
     }
     # A call from TensorFlow into Python costs as much as thousands of events, so each brings many episodes.
     chunks = tf.data.Dataset.from_generator(
-        lambda: _chunks(_elements(files, by_name)),
+        lambda: _chunks(files, by_name),
         output_signature=(signature, tf.TensorSpec((None,), tf.int64)),
     )
 
     def episodes(columns: dict[str, Any], lengths: Any) -> Any:
         return tf.data.Dataset.from_tensors(columns).rebatch(lengths)
 
-    return chunks.flat_map(tf.autograph.experimental.do_not_convert(episodes))
-
-
-def _chunks(elements: Iterable[Columns]) -> Iterator[tuple[Columns, list[int]]]:
-    """Episodes joined end to end, and their lengths."""
-    held: list[Columns] = []
-    size = 0
-    for element in elements:
-        held.append(element)
-        size += sum([column.nbytes + _ARRAY_BYTES for column in element.values()])
-        if size > _CHUNK_BYTES:
-            yield _joined(held)
-            held, size = [], 0
-    if held:
-        yield _joined(held)
-
-
-def _joined(elements: list[Columns]) -> tuple[Columns, list[int]]:
-    columns = {name: np.concatenate([element[name] for element in elements]) for name in elements[0]}
-    return columns, [len(next(iter(element.values()))) for element in elements]
+    return chunks.prefetch(1).flat_map(tf.autograph.experimental.do_not_convert(episodes))
 
 
 def _first_specs(files: list[str]) -> dict[str, TensorSpec]:
@@ -68,17 +52,56 @@ def _first_specs(files: list[str]) -> dict[str, TensorSpec]:
     return {}
 
 
-def _elements(files: list[str], specs: dict[str, TensorSpec]) -> Iterator[Columns]:
+def _chunks(files: list[str], specs: dict[str, TensorSpec]) -> Iterator[tuple[Columns, list[int]]]:
+    """Episodes joined end to end, and their lengths."""
+    for run in _runs(files, specs):
+        episodes = [episode for _, _, episode in run]
+        try:
+            columns = _joined(episodes, specs)
+        except DataError:
+            for file, index, episode in run:  # to say which it is
+                try:
+                    _joined([episode], specs)
+                except DataError as error:
+                    raise LogFormatError(f"{file}: episode {index}: {error}") from None
+            raise
+        if lengths := list(filter(None, map(len, episodes))):
+            yield columns, lengths
+
+
+def _runs(files: list[str], specs: dict[str, TensorSpec]) -> Iterator[list[tuple[str, int, Episode]]]:
+    """Neighbours that have the same columns, a chunk at a time, each after its file and its number there."""
+    run: list[tuple[str, int, Episode]] = []
+    size, last_form = 0, None
     for file in files:
         for index, episode in enumerate(read_log(file, specs.values())):
-            rewards = {} if episode.rewards is None else {episode.reward_name: episode.rewards}
-            columns = rewards | episode.columns
-            try:
-                element = {
-                    name: checked_column(columns[name] if name in columns else episode[name], spec)
-                    for name, spec in specs.items()
-                }
-            except DataError as error:
-                raise LogFormatError(f"{file}: episode {index}: {error}") from None
-            if len(episode):
-                yield element
+            form = episode.record_dtype, episode.reward_spec
+            own_size = len(episode) * form[0].itemsize + _EPISODE_BYTES
+            if run and (form != last_form or size + own_size > _CHUNK_BYTES):
+                yield run
+                run, size = [], 0
+            run.append((file, index, episode))
+            size, last_form = size + own_size, form
+    if run:
+        yield run
+
+
+def _joined(episodes: list[Episode], specs: dict[str, TensorSpec]) -> Columns:
+    first = episodes[0]
+    tables = [episode.columns for episode in episodes]
+    columns = {}
+    for name, spec in specs.items():
+        if name not in first and first.rewards is not None and name == first.reward_name:
+            parts: list[Any] = [episode.rewards for episode in episodes]
+        else:
+            parts = [first[name], *[table[name] for table in tables[1:]]]  # the first explains a wrong name
+        columns[name] = checked_column(_aligned_copy(parts), spec)
+    return columns
+
+
+def _aligned_copy(parts: list[NDArray[Any]]) -> NDArray[Any]:
+    shape, dtype = (sum(map(len, parts)), *parts[0].shape[1:]), parts[0].dtype
+    if dtype.hasobject:
+        return np.concatenate(parts)
+    memory = np.empty(math.prod(shape) * dtype.itemsize + _ALIGNMENT, np.uint8)
+    return np.concatenate(parts, out=np.ndarray(shape, dtype, memory, -memory.ctypes.data % _ALIGNMENT))

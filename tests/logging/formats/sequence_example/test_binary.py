@@ -107,3 +107,11 @@ def test_a_damaged_struct(read):
 def test_a_struct_is_not_written(tmp_path):
     with pytest.raises(LogFormatError, match="can be read but not written"):
         write_log(tmp_path / "a", counting(1), "struct")
+
+
+@pytest.mark.parametrize("dtype", ["int64", "int16"])
+def test_a_long_integer_anywhere_among_short_ones(tmp_path, dtype):
+    values = (np.arange(19) + np.eye(20, 19, dtype=int) * 300).astype(dtype)
+    write_log(tmp_path / "a.pb", Episode({"a": values, "b": -values}))
+    (episode,) = read_log(tmp_path / "a.pb")
+    assert episode["a"].tolist() == (-episode["b"]).tolist() == values.tolist()

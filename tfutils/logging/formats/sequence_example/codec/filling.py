@@ -24,6 +24,7 @@ from tfutils.logging.formats.sequence_example.codec.survey import (
     VALUE,
     VALUE_END,
     WIDTH,
+    are_eight_small_integers,
     is_one_small_integer,
     word,
 )
@@ -75,6 +76,10 @@ def _put_doubles(out: int, at: int, end: int, exact: int) -> int:
 def _put_integers(out: int, at: int, end: int, place: int, table: int) -> int:
     """Returns 0 if one does not fit."""
     size = word(place, _SIZE)
+    while size == 8 and are_eight_small_integers(at, end):
+        for index in range(8):
+            out = store64(out, load8(at + index))
+        at += 8
     while 0 < at < end:
         value, at = read_varint(at, end)
         if size == 8:

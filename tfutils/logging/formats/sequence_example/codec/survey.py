@@ -38,9 +38,16 @@ def word(row: int, index: int) -> int:
 
 
 @helper
+def are_eight_small_integers(at: int, end: int) -> int:
+    return end - at >= 8 and not load64(at) & ~0x7F7F7F7F7F7F7F7F
+
+
+@helper
 def _count_varints(at: int, end: int) -> int:
     """-1 if one is cut or too long."""
     count = run = 0
+    while are_eight_small_integers(at, end):
+        at, count = at + 8, count + 8
     for address in range(at, end):
         continues = load8(address) >> 7
         count += 1 - continues
