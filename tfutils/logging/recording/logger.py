@@ -77,7 +77,8 @@ class Logger:
         self._rewarded_by_key = -1  # the size of the rewards when an event last had one among its features
         self._count = 0  # of the records, with those that `log_tensor_value` has only begun
         self._gaps = 0  # how many values those lack
-        self._cursors: list[int] = []  # while there are gaps, the byte where each feature's next value goes
+        # The byte where each feature's next value goes. Whole events leave them behind.
+        self._cursors = self._offsets.copy()
         # From this byte on, the records are in this layout. Up to a count, more of this dtype need no check.
         self._tail_start, self._tail_layout, self._tail_limit = 0, self._layout, 0
         self._tail_dtype: object = None
@@ -106,7 +107,7 @@ class Logger:
             raise UnknownNameError(f"the log has no feature {index_or_name!r}. {hint}") from None
         field, records = self._fields[position], self._records
         packed = field.pack(value)
-        if not self._gaps:
+        if not self._gaps and self._cursors[0] != len(records):
             self._use_layout(self._layout)
             self._cursors = [self._tail_start + offset for offset in self._offsets]
         start = self._cursors[position]
