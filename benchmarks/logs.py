@@ -1,10 +1,14 @@
-"""The Logger and the log formats beside their peers: `python benchmarks/logs.py [logger] [api] [command]`.
+"""The Logger and the log formats beside their peers.
 
+    python benchmarks/logs.py [logger recording api dataset command cold]
+
+The peer of `recording` and `cold` is the first release, which needs Numba for `cold`.
 The two peers that loop over elements in Python would take minutes on the tenfold logs. Rows marked * hold
 ours at ten times the size against their time per event at the usual size.
 """
 
 import compileall
+import os
 import subprocess
 import sys
 import tempfile
@@ -12,12 +16,15 @@ import time
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import peers_of_logs as peers
 from timing import SHARED, best_seconds, report
 
 import tfutils
 from tfutils import Logger, read_log, write_log
 
+ROOT = Path(__file__).resolve().parent.parent
+FIRST_RELEASE = "17f953c"
 TARGETS = {  # inliner, eviction, priority
     "LLVM log to columns": (100, 20, 1),
     "LLVM log to TFRecord": (50, 20, 1),
@@ -45,11 +52,12 @@ class Sample:
         self.out = str(folder / "out")
         write_log(self.log, episodes)
         write_log(self.tfrecord, episodes)
-        with open(self.text, "wb") as text:
-            subprocess.run([*CONVERT, self.log], stdout=text, stderr=subprocess.DEVNULL, check=True)
 
     def works(self):
         """For each work: our input and output, and the peer's function and arguments."""
+        if not os.path.exists(self.text):
+            with open(self.text, "wb") as text:
+                subprocess.run([*CONVERT, self.log], stdout=text, stderr=subprocess.DEVNULL, check=True)
         return {
             "LLVM log to columns": (self.log, None, peers.read_training_log, [self.log]),
             "LLVM log to TFRecord": (
@@ -131,15 +139,76 @@ def benchmark_api(folder):
                     "µs",
                     TARGETS[work][index],
                 )
-        dataset = peers.parsed_dataset(sample.tfrecord, sample.shapes)
-        ours = tfutils.as_dataset(sample.tfrecord)
-        times = best_seconds(peers.traced_drain(ours), peers.traced_drain(dataset), rounds=3)
-        report(f"as_dataset, {name} x{sample.times}", times[0] * scale, times[1] * scale, "µs")
     path = str(next((SHARED / "public" / "seqex-tfx").iterdir()))
     ours, peer = best_seconds(
         partial(read_columns, path), peers.traced_drain(peers.parsed_tfx_dataset(path)), rounds=3
     )
     report("TFRecord to columns, seqex-tfx, a record", ours * 1e6 / 15000, peer * 1e6 / 15000, "µs", 1)
+
+
+def benchmark_dataset(folder):
+    for name in ("inliner", "eviction", "priority"):
+        for sample in (Sample(name, 1, folder), Sample(name, 10, folder)):
+            ours, peer = (
+                tfutils.as_dataset(sample.tfrecord),
+                peers.parsed_dataset(sample.tfrecord, sample.shapes),
+            )
+            times = best_seconds(peers.traced_drain(ours), peers.traced_drain(peer), rounds=4)
+            report(f"as_dataset, {name} x{sample.times}", *(1e6 * t / sample.events for t in times), "µs", 1)
+
+
+def both_sources(folder):
+    """Where this tfutils is, and where the first release is."""
+    release = Path(tempfile.mkdtemp(dir=folder))
+    archive = subprocess.check_output(["git", "-C", ROOT, "archive", FIRST_RELEASE, "tfutils"])
+    subprocess.run(["tar", "-xC", release], input=archive, check=True)
+    for source in (ROOT, release):
+        compileall.compile_dir(source / "tfutils", quiet=1)
+    return ROOT, release
+
+
+def cpu_seconds(source, setup, work, cache, rounds=1):
+    """The best round of the work, in a new process that takes tfutils from `source`."""
+    timing = f"timeit.repeat({work!r}, timer=time.process_time, repeat={rounds}, number=1, globals=globals())"
+    script = f"import time, timeit; from tfutils import *; {setup}; print(min({timing}))"
+    environment = os.environ | {"TFUTILS_CACHE_DIR": str(cache)}
+    return float(subprocess.check_output([sys.executable, "-c", script], cwd=source, env=environment))
+
+
+def benchmark_recording(folder):
+    sources = both_sources(folder)
+    works = {
+        "log_tensor_value": "[log.log_tensor_value(*item) for row in rows for item in enumerate(row)]",
+        "log_events of records": "log.log_events(records)",
+        "log_events of columns": "log.log_events(columns)",
+        "log_events of 32 records": "[log.log_events(records[i:][:32]) for i in range(0, len(records), 32)]",
+    }
+    for name in ("inliner", "priority"):
+        events = tfutils.Episode.concatenate(read_log(SHARED / "logs" / f"{name}.log"))
+        np.save(path := str(folder / "records.npy"), events.to_records())
+        setup = (
+            f"import numpy; records = numpy.load({path!r}); specs = Episode.from_records(records).specs; "
+            "columns = {name: records[name].copy() for name in records.dtype.names}; "
+            "rows = list(zip(*(column.ravel().tolist() for column in columns.values())))"
+        )
+        for label, work in works.items():
+            whole = f"log = Logger(specs); {work}; log.episode().to_records()"
+            times = [cpu_seconds(source, setup, whole, folder, rounds=5) for source in sources]
+            report(f"{label}, then the episode, {name}", *(1e6 * t / len(events) for t in times), "µs")
+
+
+def benchmark_cold(folder):
+    """The first use of a format, with an empty compile cache."""
+    sources = both_sources(folder)
+    setup = "episode = Episode({'count': [[1], [2]], 'weight': [[0.5], [3.0]]})"
+    for extension in ("log", "tfrecord", "pbtxt", "jsonl", "csv"):
+        path = str(folder / f"cold.{extension}")
+        for verb, work in {
+            "write": f"write_log({path!r}, episode)",
+            "read": f"[*read_log({path!r})]",
+        }.items():
+            times = [cpu_seconds(source, setup, work, tempfile.mkdtemp(dir=folder)) for source in sources]
+            report(f"first {verb} of .{extension}", *times, "s", 2)
 
 
 def time_peer_process(peer, arguments):
@@ -173,7 +242,14 @@ def benchmark_command(folder):
 
 
 if __name__ == "__main__":
-    parts = {"logger": benchmark_logger, "api": benchmark_api, "command": benchmark_command}
+    parts = {
+        "logger": benchmark_logger,
+        "recording": benchmark_recording,
+        "api": benchmark_api,
+        "dataset": benchmark_dataset,
+        "command": benchmark_command,
+        "cold": benchmark_cold,
+    }
     with tempfile.TemporaryDirectory() as scratch:
         for part in sys.argv[1:] or parts:
             parts[part](Path(scratch))
