@@ -1,8 +1,10 @@
-"""Numbers to decimal text and back, exactly, for use inside kernels.
+"""Numbers in memory, and to decimal text and back, exactly, for use inside kernels.
 
 Floats travel as their bits. Both directions multiply by a power of five kept to 128 bits; for reading, that
 is the Eisel-Lemire algorithm. A `put_` function writes at most `NUMBER_BYTES` and returns the end.
 """
+
+import struct
 
 from tfutils.jit.kernels import helper
 from tfutils.jit.primitives import (
@@ -11,6 +13,8 @@ from tfutils.jit.primitives import (
     is_below,
     leading_zeros,
     load8,
+    load16,
+    load32,
     load64,
     multiply_high,
     narrow_float,
@@ -18,6 +22,9 @@ from tfutils.jit.primitives import (
     scratch,
     shift_right,
     store8,
+    store16,
+    store32,
+    store64,
     strtod,
     table,
     widen_float,
@@ -27,6 +34,7 @@ NUMBER_BYTES = 25
 SIGN = -(1 << 63)
 MAGNITUDE = (1 << 63) - 1
 INFINITY = 0x7FF << 52
+FLOAT_INFINITY = 0xFF << 23
 NAN = 0xFFF << 51
 ZERO, NINE, PLUS, MINUS, POINT, LETTER_E = b"09+-.e"
 LOWER_CASE = 0x20
@@ -37,11 +45,26 @@ _LOWEST_POWER, _HIGHEST_POWER = -342, 342
 _DECISIVE_DIGITS = 800  # no midpoint between two doubles has more
 
 
+@helper
+def word(address: int, index: int) -> int:
+    return load64(address + 8 * index)
+
+
+@helper
+def load_sized(at: int, size: int) -> int:
+    return load64(at) if size == 8 else load32(at) if size == 4 else load16(at) if size == 2 else load8(at)
+
+
+@helper
+def store_sized(at: int, value: int, size: int) -> int:
+    if size == 8:
+        return store64(at, value)
+    return store32(at, value) if size == 4 else store16(at, value) if size == 2 else store8(at, value)
+
+
 @table
 def _powers_of_five() -> bytes:
     """The leading 128 bits of each, as an upper and a lower word."""
-    import struct
-
     words = []
     for exponent in range(_LOWEST_POWER, _HIGHEST_POWER + 1):
         power = 5 ** abs(exponent)
@@ -56,8 +79,6 @@ def _powers_of_five() -> bytes:
 
 @table
 def _powers_of_ten() -> bytes:
-    import struct
-
     return struct.pack("20Q", *(10**exponent for exponent in range(20)))
 
 
@@ -236,10 +257,10 @@ def _append_digits(value: int, at: int, end: int) -> tuple[int, int]:
 @helper
 def _append_eight_digits(value: int, at: int, end: int) -> tuple[int, int]:
     """The same, for the next eight bytes at once if they are all digits."""
-    word = load64(at) ^ ZERO * _EACH_BYTE if end - at >= 8 else -1
-    if (word | (word + 6 * _EACH_BYTE)) & ~(0x0F * _EACH_BYTE):
+    eight = load64(at) ^ ZERO * _EACH_BYTE if end - at >= 8 else -1
+    if (eight | (eight + 6 * _EACH_BYTE)) & ~(0x0F * _EACH_BYTE):
         return value, at
-    pairs = (word * 10 + (word >> 8)) & 0x00FF00FF00FF00FF
+    pairs = (eight * 10 + (eight >> 8)) & 0x00FF00FF00FF00FF
     fours = (pairs * 100 + (pairs >> 16)) & 0x0000FFFF0000FFFF
     return value * 10**8 + ((fours * 10**4 + (fours >> 32)) & 0xFFFFFFFF), at + 8
 

@@ -4,7 +4,7 @@ The table has an entry for each number of a row: where it is, its type, and the 
 """
 
 from tfutils.jit.kernels import helper, kernel
-from tfutils.jit.primitives import copy, load8, load16, load32, load64, put, store8, store64, widen_float
+from tfutils.jit.primitives import copy, load8, load64, put, store8, store64, widen_float
 from tfutils.logging.formats.numbers import (
     INFINITY,
     LETTER_E,
@@ -13,14 +13,14 @@ from tfutils.logging.formats.numbers import (
     POINT,
     ZERO,
     decimal_digits,
+    load_sized,
     put_digits,
     put_integer,
     put_unsigned,
 )
 
-SIGNED, UNSIGNED, FLOAT, BOOL = b"iufb"  # NumPy's letters for the kinds of type
+UNSIGNED, FLOAT, BOOL = b"ufb"  # NumPy's letters for the kinds of type
 _KIND, _SIZE, _IS_REWARD, _OFFSET, _TEXT, _TEXT_SIZE, _ENTRY_BYTES = range(0, 56, 8)
-WIDEST_NUMBER = 25
 OVERRUN = 8  # text is copied by the word, so this much more may be read and written
 _QUOTE = ord('"')
 
@@ -62,7 +62,7 @@ def _put_float(out: int, bits: int, is_single: int, quotes_words: int) -> int:
 
 @helper
 def _put_number(out: int, at: int, kind: int, size: int, quotes_words: int) -> int:
-    value = load64(at) if size == 8 else load32(at) if size == 4 else load16(at) if size == 2 else load8(at)
+    value = load_sized(at, size)
     if kind == FLOAT and value == 0:
         return put(out, "0.0")
     if kind == FLOAT:

@@ -6,15 +6,15 @@ from itertools import chain
 from typing import BinaryIO
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tfutils.errors import LogFormatError
 from tfutils.jit.kernels import address_of
 from tfutils.logging.episode import Episode
 from tfutils.logging.formats.interface import MAX_LINE_BYTES
+from tfutils.logging.formats.numbers import NUMBER_BYTES
 from tfutils.logging.formats.rows.names import check_column_count
 from tfutils.logging.formats.rows.parsing.layout import MAX_CELLS, STRING
-from tfutils.logging.formats.rows.print_kernel import OVERRUN, WIDEST_NUMBER, print_rows
+from tfutils.logging.formats.rows.print_kernel import OVERRUN, print_rows
 from tfutils.specs import TensorSpec, record_dtype
 
 _NUMBER, _STRING = b"\0", b"\1"  # neither format ever has these bytes
@@ -65,7 +65,7 @@ class RowPrinter:
         self._form = episode.record_dtype, episode.reward_spec
         *texts, self._ending = template.split(_NUMBER)
         self._texts = np.frombuffer(b"".join(texts) + bytes(OVERRUN), np.uint8)
-        self._widest_row = len(template) + OVERRUN + WIDEST_NUMBER * len(texts)
+        self._widest_row = len(template) + OVERRUN + NUMBER_BYTES * len(texts)
         self._string_names = [spec.name for spec in episode.specs if spec.dtype == STRING]
         numbers = [spec for spec in episode.specs if spec.dtype != STRING]
         elements = []
@@ -87,10 +87,10 @@ class RowPrinter:
         if self._string_names:
             strings = self._quoted_strings(episode)
             widest += max(sum(map(len, row)) for row in strings)
+            numbers = list(self._record_dtype.names or ())
+            records = records[numbers].astype(self._record_dtype) if numbers else np.empty(len(records), [])
         if widest > MAX_LINE_BYTES:
             raise LogFormatError(f"a row could take {widest} bytes; the limit is {MAX_LINE_BYTES}")
-        if records.dtype is not self._record_dtype and records.dtype != self._record_dtype:
-            records = _repacked(records, self._record_dtype)
         if header:
             self._file.write(header)
         step = _BATCH_BYTES // widest or 1
@@ -135,11 +135,3 @@ class RowPrinter:
                 ) from None
             columns += [[cells[item] for item in column] for column in elements]
         return list(zip(*columns, strict=True))
-
-
-def _repacked(records: NDArray[np.void], dtype: np.dtype[np.void]) -> NDArray[np.void]:
-    """Without strings, and without the gaps that a caller's structured array may have."""
-    packed = np.empty(len(records), dtype)
-    for name in dtype.names or ():
-        packed[name] = records[name]
-    return packed

@@ -25,12 +25,8 @@ def _split_entry(data: bytes | memoryview) -> tuple[slice, slice] | None:
     key, key_start, key_end = split_header(data, start)
     value, start, value_end = split_header(data, key_end)
     string, start, string_end = split_header(data, start)
-    if (entry, key, value, string) == (
-        FIRST,
-        FIRST,
-        SECOND,
-        _STRING_VALUE,
-    ) and end == value_end == string_end:
+    has_tags = (entry, key, value, string) == (FIRST, FIRST, SECOND, _STRING_VALUE)
+    if has_tags and end == value_end == string_end:
         return slice(key_start, key_end), slice(start, end)
     return None
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from tfutils.jit.kernels import helper, kernel
 from tfutils.jit.primitives import copy, load64, narrow_float, scratch, starts_with, store8, store32, store64
-from tfutils.logging.formats.numbers import INFINITY, MAGNITUDE
+from tfutils.logging.formats.numbers import FLOAT_INFINITY, INFINITY, MAGNITUDE
 from tfutils.logging.formats.sequence_example.codec.entries import MalformedError
 from tfutils.logging.formats.sequence_example.codec.wire import (
     BYTES_LIST,
@@ -48,7 +48,6 @@ _EXPECTED = {
     _FLOAT: "a number",
     _INT64: "an integer within int64",
 }
-_FLOAT_INFINITY = 0xFF << 23
 _FRAME = 56
 
 
@@ -115,7 +114,7 @@ def _transcode(text: int, size: int, wire: int, doubles: int, result: int) -> in
             elif content == FLOAT:
                 value, after = parse_float(at, end)
                 single = narrow_float(value)
-                overflows += single & 0x7FFFFFFF == _FLOAT_INFINITY and value & MAGNITUDE != INFINITY
+                overflows += single & 0x7FFFFFFF == FLOAT_INFINITY and value & MAGNITUDE != INFINITY
                 out, double = store32(out, single), store64(double, value)
             else:
                 string_end, after = parse_string(at, end, store8(out, FIRST) + 1)

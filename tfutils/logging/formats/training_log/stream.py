@@ -164,8 +164,6 @@ class Writer(FormatWriter):
                 f"its advice is {episode.advice_spec}, but the log's one header has {header.advice}"
             )
         records = episode.to_records()
-        if records.dtype != header.record_dtype:
-            records = records.astype(header.record_dtype)
         scores = b"" if episode.rewards is None else episode.rewards.tobytes()
         count, score_size = len(records), header.score.byte_size if header.score else 0
         context = format_line({"context": episode.context})

@@ -14,12 +14,11 @@ from tfutils.jit.primitives import (
     same_bytes,
     shift_right,
     starts_with,
-    store8,
-    store16,
     store32,
     store64,
 )
 from tfutils.logging.formats.numbers import (
+    FLOAT_INFINITY,
     INFINITY,
     LETTER_E,
     LOWER_CASE,
@@ -33,6 +32,8 @@ from tfutils.logging.formats.numbers import (
     ZERO,
     parse_double,
     parse_unsigned,
+    store_sized,
+    word,
 )
 
 # A guessed type is one that no spec gave. It takes only what it holds exactly, so that it can be widened.
@@ -49,18 +50,12 @@ SPAN_BITS = 32  # a text is stored as its offset, then this many bits of length
 
 ENTRY_BYTES = 8 * ENTRY_WORDS
 SPACE, QUOTE, _TAB, _NEWLINE, _RETURN = b' "\t\n\r'
-_SINGLE_INFINITY = 0xFF << 23
 _SHORTENED_FROM = 10**11  # spreadsheets save longer integers as 1.23457E+11
 _COMMA = ord(",")
 _ONE = 0x3FF << 52
 _NAN_WORD, _INF_WORD, _INFINITY_WORD, _TRUE_WORD, _FALSE_WORD = (
     int.from_bytes(word, "big") for word in (b"nan", b"inf", b"infinity", b"true", b"false")
 )
-
-
-@helper
-def word(address: int, index: int) -> int:
-    return load64(address + 8 * index)
 
 
 @helper
@@ -80,15 +75,6 @@ def after_digits(at: int) -> int:
     while ZERO <= load8(at) <= NINE:
         at += 1
     return at
-
-
-@helper
-def _store(place: int, value: int, size: int) -> int:
-    if size == 8:
-        return store64(place, value)
-    return (
-        store32(place, value) if size == 4 else store16(place, value) if size == 2 else store8(place, value)
-    )
 
 
 @helper
@@ -151,7 +137,7 @@ def _scan_float(at: int, end: int, entry: int, place: int, is_negative: int) -> 
         return OUT_OF_RANGE if is_finite and bits == INFINITY else after
     single = narrow_float(bits & MAGNITUDE)
     store32(place, single | is_negative << 31)
-    return OUT_OF_RANGE if is_finite and single == _SINGLE_INFINITY else after
+    return OUT_OF_RANGE if is_finite and single == FLOAT_INFINITY else after
 
 
 @helper
@@ -176,7 +162,7 @@ def _scan_number(at: int, end: int, entry: int, place: int) -> int:
             return after
     if is_below(word(entry, MOST_NEGATIVE if is_negative else MOST_POSITIVE), value):
         return OUT_OF_RANGE
-    _store(place, 0 - value if is_negative else value, word(entry, SIZE))
+    store_sized(place, 0 - value if is_negative else value, word(entry, SIZE))
     return after
 
 
@@ -195,10 +181,10 @@ def scan_number(at: int, end: int, entry: int, place: int) -> int:
     digit = load8(at) - ZERO
     largest = min(word(entry, MOST_POSITIVE) & 0xF, 9)  # 0 for a float, and 1 for a bool
     if 0 <= digit <= largest and load8(at + 1) <= _COMMA:
-        _store(place, digit, word(entry, SIZE))
+        store_sized(place, digit, word(entry, SIZE))
         return at + 1
     if word(entry, KIND) >= FLOAT and starts_with(at, end, "0.0") and load8(at + 3) <= _COMMA:
-        _store(place, 0, word(entry, SIZE))
+        store_sized(place, 0, word(entry, SIZE))
         return at + 3
     if load8(at) == QUOTE:
         return _scan_quoted_number(at, end, entry, place)
@@ -209,7 +195,7 @@ def scan_number(at: int, end: int, entry: int, place: int) -> int:
 def store_missing(after: int, entry: int, place: int) -> int:
     """For an empty cell or a null, which is how pandas and polars write NaN."""
     size = word(entry, SIZE)
-    _store(place, NAN if size == 8 else narrow_float(NAN), size)
+    store_sized(place, NAN if size == 8 else narrow_float(NAN), size)
     return after if word(entry, TAKES_MISSING) else MISSING
 
 

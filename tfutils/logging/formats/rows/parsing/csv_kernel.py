@@ -1,11 +1,8 @@
 """The kernel that reads CSV. See `cell_kernels`."""
 
 from tfutils.jit.kernels import helper, kernel
-from tfutils.jit.primitives import (
-    load8,
-    starts_with,
-    store64,
-)
+from tfutils.jit.primitives import load8, starts_with, store64
+from tfutils.logging.formats.numbers import word
 from tfutils.logging.formats.rows.parsing.cell_kernels import (
     EMPTY,
     ENTRY_BYTES,
@@ -29,7 +26,6 @@ from tfutils.logging.formats.rows.parsing.cell_kernels import (
     scan_number,
     store_missing,
     store_span,
-    word,
 )
 
 

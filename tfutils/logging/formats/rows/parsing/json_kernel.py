@@ -1,12 +1,8 @@
 """The kernel that reads JSON Lines. See `cell_kernels`."""
 
 from tfutils.jit.kernels import helper, kernel
-from tfutils.jit.primitives import (
-    load8,
-    same_bytes,
-    starts_with,
-    store64,
-)
+from tfutils.jit.primitives import load8, same_bytes, starts_with, store64
+from tfutils.logging.formats.numbers import word
 from tfutils.logging.formats.rows.parsing.cell_kernels import (
     ATTEMPTS,
     ENTRY_BYTES,
@@ -33,7 +29,6 @@ from tfutils.logging.formats.rows.parsing.cell_kernels import (
     scan_number,
     store_missing,
     store_span,
-    word,
 )
 
 ELEMENT = ord("#")  # in the pattern of a value, such as [[#,#],[#,#]]

@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 
 from tfutils.errors import DataError, LogFormatError
 from tfutils.jit.kernels import address_of, helper, kernel
-from tfutils.jit.primitives import copy, load8, load16, load32, load64, narrow_float, store8, store32
+from tfutils.jit.primitives import copy, load64, narrow_float, store8, store32
 from tfutils.logging.episode import Episode
 from tfutils.logging.formats.interface import MAX_EXAMPLE_BYTES, MAX_FEATURES, MAX_LINE_BYTES
+from tfutils.logging.formats.numbers import load_sized
 from tfutils.logging.formats.sequence_example.codec.notes import (
     CONTEXT_KEY,
     DOUBLES_PREFIX,
@@ -56,9 +57,8 @@ def _prepend_header(out: int, tag: int, end: int) -> int:
 def _load_integer(at: int, size: int, is_signed: int) -> int:
     if size == 8:
         return load64(at)
-    value = load32(at) if size == 4 else load16(at) if size == 2 else load8(at)
     spare = (64 - 8 * size) * is_signed
-    return (value << spare) >> spare
+    return (load_sized(at, size) << spare) >> spare
 
 
 @helper

@@ -1,19 +1,8 @@
 """The kernel that copies a SequenceExample's lists into records. It relies on the survey's checks."""
 
 from tfutils.jit.kernels import helper, kernel
-from tfutils.jit.primitives import (
-    copy,
-    load8,
-    load32,
-    load64,
-    narrow_float,
-    store8,
-    store16,
-    store32,
-    store64,
-    widen_float,
-)
-from tfutils.logging.formats.numbers import INFINITY, MAGNITUDE
+from tfutils.jit.primitives import copy, load8, load32, load64, narrow_float, store64, widen_float
+from tfutils.logging.formats.numbers import INFINITY, MAGNITUDE, store_sized, word
 from tfutils.logging.formats.sequence_example.codec.survey import (
     EVENTS,
     FIRST_FLOAT,
@@ -26,7 +15,6 @@ from tfutils.logging.formats.sequence_example.codec.survey import (
     WIDTH,
     are_eight_small_integers,
     is_one_small_integer,
-    word,
 )
 from tfutils.logging.formats.sequence_example.codec.wire import (
     BYTES_LIST,
@@ -82,15 +70,10 @@ def _put_integers(out: int, at: int, end: int, place: int, table: int) -> int:
         at += 8
     while 0 < at < end:
         value, at = read_varint(at, end)
-        if size == 8:
-            out = store64(out, value)
-        elif word(place, _LOW) <= value <= word(place, _HIGH):
-            out = (
-                store32(out, value) if size == 4 else store16(out, value) if size == 2 else store8(out, value)
-            )
-        else:
+        if size < 8 and not word(place, _LOW) <= value <= word(place, _HIGH):
             store64(table + 8 * MISFIT, value)
             return 0
+        out = store_sized(out, value, size)
     return out
 
 

@@ -66,11 +66,8 @@ class Plan:
             (1, 0, spec.byte_size) if spec is self.reward else (0, fields[spec.name][1], self.dtype.itemsize)
         )
         low, high = 0, 1
-        if spec.dtype.kind in "iu":
-            limits = np.iinfo(
-                np.int64 if spec.element_byte_size == 8 else spec.dtype
-            )  # uint64 is bit for bit
-            low, high = limits.min, limits.max
+        if spec.dtype.kind in "iu" and spec.element_byte_size < 8:  # uint64 is bit for bit
+            low, high = np.iinfo(spec.dtype).min, np.iinfo(spec.dtype).max
         return self.rows[spec.name], *where, spec.element_byte_size, low, high, double_row
 
 

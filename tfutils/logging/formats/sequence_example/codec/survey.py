@@ -9,6 +9,7 @@ The survey is strict: a field that a SequenceExample does not have, or has only 
 from tfutils.jit.kernels import helper, kernel
 from tfutils.jit.primitives import copy, load8, load64, starts_with, store8, store32, store64
 from tfutils.logging.formats.interface import MAX_FEATURES, MAX_LINE_BYTES
+from tfutils.logging.formats.numbers import word
 from tfutils.logging.formats.sequence_example.codec.notes import SPECS_KEY
 from tfutils.logging.formats.sequence_example.codec.wire import (
     BYTES_LIST,
@@ -30,11 +31,6 @@ MAX_ENTRIES = 2 * MAX_FEATURES + 2  # a list may have a note in the context
 SIGNED_BYTES = 9  # of an entry, beside its key and value
 MAX_SIGNATURE_BYTES = MAX_LINE_BYTES + 64 * MAX_ENTRIES
 MALFORMED, TOO_MANY = 1, 2
-
-
-@helper
-def word(row: int, index: int) -> int:
-    return load64(row + 8 * index)
 
 
 @helper
