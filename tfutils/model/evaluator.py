@@ -1,7 +1,7 @@
 """ModelEvaluator: a model behind arrays that you fill and a call that answers."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 from types import TracebackType
@@ -14,9 +14,12 @@ from tfutils.errors import DataError, EvaluationError, SpecError
 from tfutils.model.columns import input_columns
 from tfutils.model.engines.choice import ENGINES, choose_engine
 from tfutils.model.engines.engine import Validity
+from tfutils.model.engines.native_engine import NativeEngine
+from tfutils.model.folder import ModelFiles
 from tfutils.model.inputs import Inputs
 from tfutils.model.request import Request, Specs
 from tfutils.model.result import Result
+from tfutils.native.abi import Program
 from tfutils.specs import LoggedFeatureSpec
 
 if TYPE_CHECKING:
@@ -30,7 +33,7 @@ class ModelEvaluator:
 
     def __init__(
         self,
-        path: str | os.PathLike[str],
+        path: str | os.PathLike[str] | ModelFiles,
         input_specs: Specs | None = None,
         output_specs: Specs | None = None,
         *,
@@ -77,6 +80,11 @@ class ModelEvaluator:
     @property
     def engine_reason(self) -> str:
         return self._engine_reason
+
+    @property
+    def program(self) -> Program | None:
+        """The machine code and its constants, on the native engine."""
+        return self._engine.program if isinstance(self._engine, NativeEngine) else None
 
     @property
     def path(self) -> Path:
@@ -142,6 +150,28 @@ class ModelEvaluator:
     def evaluate(self) -> Result:
         """The outputs for the current `inputs`."""
         return self._engine.evaluate()
+
+    def decider(self, source: np.dtype[Any]) -> Callable[[Any], Any]:
+        """A function from the bytes of one record of the `source` dtype to the decision, as a Python number.
+
+        The decision is the first output. The function fills `inputs`, as that of `inputs.bind` does.
+        """
+        first = self.output_specs[0]
+        if first.spec.element_count != 1:
+            raise SpecError(
+                f"the model's first output must be the decision, one number, but is {first.name!r} of shape "
+                f"{list(first.spec.shape)}. Put the decision first in output_spec.json"
+            )
+        load, evaluate, engine = self.inputs.bind(source), self.evaluate, self._engine
+
+        def decide(record: Any) -> Any:
+            load(record)
+            return evaluate()[0].item()
+
+        offsets = self.inputs.offsets_in(source)
+        if offsets is not None and isinstance(engine, NativeEngine) and evaluate is engine.evaluate:
+            return engine.decider(source.itemsize, offsets, decide)
+        return decide
 
     def evaluate_batch(self, columns: Any) -> dict[str, NDArray[Any]]:
         """Each output as `[events, *shape]`, for a mapping of name to `[events, ...]`."""

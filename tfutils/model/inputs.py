@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from tfutils.errors import DataError, suggest_for_missing
 from tfutils.model.interface import Port, input_record, positions_of, unknown_name
+from tfutils.native.deciding import ABSENT
 from tfutils.specs import TensorSpec, byte_gather, checked_value
 
 
@@ -175,6 +176,15 @@ class Inputs:
                 incoming.take(origins, None, destination, "clip")
 
         return load
+
+    def offsets_in(self, source: np.dtype[Any]) -> list[int] | None:
+        """Where each field of `record` is in a `source` that binds. None if copying bytes is not enough."""
+        ours = self._record.dtype
+        theirs: Any = source.fields
+        found = {port.name: theirs[name] for port, name in self.match(tuple(theirs))}
+        if any(field[0].base != ours[name].base for name, field in found.items()):
+            return None
+        return [found[name][1] if name in found else ABSENT for name in ours.names or ()]
 
     def _checked(self, values: Mapping[Any, object]) -> dict[str, NDArray[Any]]:
         if not hasattr(values, "keys"):

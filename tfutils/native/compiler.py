@@ -6,7 +6,7 @@ from tfutils.jit.machine import Target, compile_object
 from tfutils.native.abi import RUN_BLOCKS, RUN_ROWS, Program
 from tfutils.native.blocks import for_block
 from tfutils.native.builder import Vectors
-from tfutils.native.entries import emit_evaluate, emit_rows
+from tfutils.native.entries import emit_decide, emit_evaluate, emit_rows
 from tfutils.native.graph import Constant, CountAbove, Graph, Input, MatMul, Node, View
 from tfutils.native.memory import ConstantPool
 from tfutils.native.routine import Routine
@@ -28,8 +28,11 @@ def compile_graph(graph: Graph, target: Target) -> Program:
     operations = sum(map(_operations, nodes))
 
     routine = Routine(module, "event", Schedule(graph, outputs, None), pool, vectors)
+    release_gil = operations > _OPERATIONS_WORTH_THE_GIL
+    if graph.outputs and graph.outputs[0].size == 1:
+        emit_decide(module, routine, graph.input_record, outputs, release_gil=release_gil)
     event_bytes = max(
-        emit_evaluate(module, routine, outputs, release_gil=operations > _OPERATIONS_WORTH_THE_GIL),
+        emit_evaluate(module, routine, outputs, release_gil=release_gil),
         emit_rows(module, RUN_ROWS, routine, 1, graph.input_record, columns, outputs),
     )
     events, block_bytes = _block_events(nodes, event_bytes), 0

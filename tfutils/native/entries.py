@@ -1,7 +1,7 @@
-"""Emits the functions that Python calls: one for the current inputs, and one for columns of events.
+"""Emits the functions that Python calls: for the current inputs, for a packed record, and for columns.
 
-`evaluate` is a CPython builtin that makes its own result. A ctypes call, or making the arrays in Python,
-would each cost more than a small model does.
+`evaluate` and `decide` are CPython builtins that make their own results. A ctypes call, or making the arrays
+in Python, would each cost more than a small model does.
 """
 
 from collections.abc import Sequence
@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 
+from tfutils.native import deciding
 from tfutils.native.abi import EVALUATE, FAULT_LIMIT, WORD, Slot
 from tfutils.native.builder import I1, I32, I64, POINTER, VOID, Builder, Value, as_index
 from tfutils.native.denormals import flush_denormals
@@ -19,6 +20,7 @@ from tfutils.native.schedule import aligned
 
 Record = np.dtype[np.void]
 _NULL = POINTER(None)
+_BUFFER_WORDS, _BUFFER_LENGTH = 10, 2  # of a Py_buffer, which opens with its data
 
 
 def emit_evaluate(module: Any, routine: Routine, outputs: Record, *, release_gil: bool) -> int:
@@ -37,15 +39,8 @@ def emit_evaluate(module: Any, routine: Routine, outputs: Record, *, release_gil
 
     fault_unless_zero(slot(Slot.STATUS, I64))
     scratch, key = slot(Slot.WORKSPACE), slot(Slot.NEXT_KEY, I64)
-    results = code.past(scratch, routine.scratch_bytes)
-    code.write(scratch, key)
     code.write(code.past(state, Slot.NEXT_KEY, WORD), code.add(key, I64(1)))
-    thread = code.external("PyEval_SaveThread", POINTER) if release_gil else None
-    restore = flush_denormals(code)
-    routine.call(code, slot(Slot.CONSTANTS), slot(Slot.INPUTS), results, scratch)
-    restore()
-    if thread:
-        code.external("PyEval_RestoreThread", VOID, thread)
+    results = _run(code, routine, slot(Slot.CONSTANTS), slot(Slot.INPUTS), scratch, key, release_gil)
     *fields, (_, status_offset) = _fields(outputs)
     fault_unless_zero(code.load(code.past(results, status_offset), typ=I32))
 
@@ -60,6 +55,43 @@ def emit_evaluate(module: Any, routine: Routine, outputs: Record, *, release_gil
         code.external("Py_DecRef", VOID, previous)
     code.ret(result)
     return routine.scratch_bytes + outputs.itemsize
+
+
+def emit_decide(module: Any, routine: Routine, inputs: Record, outputs: Record, *, release_gil: bool) -> None:
+    """See `deciding`. The first output must be one number. The workspace is that of `evaluate`."""
+    code = Builder(module, deciding.DECIDE, POINTER, [POINTER, POINTER])
+    bound, record = code.function.args
+    buffer = code.bitcast(code.alloca(I64, _BUFFER_WORDS), POINTER)
+    table = code.external("PyBytes_AsString", POINTER, _pointer_at(code, bound, TUPLE_ITEMS_OFFSET))
+
+    def word(index: int, kind: Any = POINTER) -> Value:
+        return code.load(code.past(table, index, WORD), typ=kind)
+
+    def give_up_unless(value: Value, expected: Value, holds_buffer: bool = False) -> None:
+        with code.if_then(code.icmp_signed("!=", value, expected), likely=False):
+            if holds_buffer:
+                code.external("PyBuffer_Release", VOID, buffer)
+            code.external("PyErr_Clear", VOID)
+            otherwise = _pointer_at(code, bound, TUPLE_ITEMS_OFFSET + WORD)
+            code.ret(code.external("PyObject_CallOneArg", POINTER, otherwise, record))
+
+    give_up_unless(code.load(word(deciding.STATUS_AT), typ=I64), I64(0))
+    give_up_unless(code.external("PyObject_GetBuffer", I32, record, buffer, I32(0)), I32(0))
+    length = code.load(code.past(buffer, _BUFFER_LENGTH, WORD), typ=I64)
+    give_up_unless(length, word(deciding.RECORD_SIZE, I64), holds_buffer=True)
+    source, target = _pointer_at(code, buffer, 0), word(deciding.INPUTS_AT)
+    for index, (field, offset) in enumerate(_fields(inputs), deciding.OFFSETS):
+        origin = word(index, I64)
+        with code.if_then(code.icmp_signed("!=", origin, I64(deciding.ABSENT)), likely=True):
+            _copy(code, code.past(target, offset), code.past(source, origin), field.itemsize)
+    code.external("PyBuffer_Release", VOID, buffer)
+
+    key, scratch = code.load(word(deciding.NEXT_KEY_AT), typ=I64), word(deciding.WORKSPACE_AT)
+    results = _run(code, routine, word(deciding.CONSTANTS_AT), target, scratch, key, release_gil)
+    (first, offset), *_, (_, status_offset) = _fields(outputs)
+    give_up_unless(code.load(code.past(results, status_offset), typ=I32), I32(0))
+    code.write(word(deciding.NEXT_KEY_AT), code.add(key, I64(1)))  # only now, so that a failure recurs
+    code.ret(_python_number(code, code.read(code.past(results, offset), first.base), first.base.kind))
 
 
 def emit_rows(
@@ -112,6 +144,37 @@ def emit_rows(
     restore()
     code.ret(I64(0))
     return routine.scratch_bytes + aligned(events * inputs.itemsize) + events * outputs.itemsize
+
+
+def _run(
+    code: Builder,
+    routine: Routine,
+    constants: Value,
+    inputs: Value,
+    scratch: Value,
+    key: Value,
+    release_gil: bool,
+) -> Value:
+    """Evaluates one event, and gives the address of its outputs."""
+    results = code.past(scratch, routine.scratch_bytes)
+    code.write(scratch, key)
+    thread = code.external("PyEval_SaveThread", POINTER) if release_gil else None
+    restore = flush_denormals(code)
+    routine.call(code, constants, inputs, results, scratch)
+    restore()
+    if thread:
+        code.external("PyEval_RestoreThread", VOID, thread)
+    return results
+
+
+def _python_number(code: Builder, number: Value, kind: str) -> Value:
+    maker, widen, wide = {
+        "b": ("PyBool_FromLong", code.zext, I64),
+        "i": ("PyLong_FromLongLong", code.sext, I64),
+        "u": ("PyLong_FromUnsignedLongLong", code.zext, I64),
+        "f": ("PyFloat_FromDouble", code.fpext, ir.DoubleType()),
+    }[kind]
+    return code.external(maker, POINTER, widen(number, wide))
 
 
 def _empty_result(code: Builder, slot: Any, count: int) -> list[Value]:

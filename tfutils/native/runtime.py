@@ -11,23 +11,14 @@ from numpy.typing import NDArray
 
 from tfutils.jit.machine import LoadedObject
 from tfutils.native.abi import EVALUATE, FAULT_LIMIT, RUN_BLOCKS, RUN_ROWS, Program, RowsFunction, Slot
+from tfutils.native.deciding import METH_NOARGS, Decide, MethodDef, decider, new_builtin
 from tfutils.native.internals import NEW_ARRAY, slot_offset
 
-_METH_NOARGS = 4
 _OPERATIONS_PER_TASK = 8_000_000  # about a quarter of a millisecond: less would not repay waking a thread
 _TASKS_PER_CORE = 16
 
 # Called with the number of the check that failed, and in a batch the event's position. It must raise.
 OnFault = Callable[[int, int | None], NoReturn]
-
-
-class _MethodDef(ctypes.Structure):
-    _fields_ = (
-        ("name", ctypes.c_char_p),
-        ("function", ctypes.c_void_p),
-        ("flags", ctypes.c_int),
-        ("doc", ctypes.c_char_p),
-    )
 
 
 class _State(np.ndarray[Any, Any]):
@@ -44,14 +35,14 @@ class LoadedProgram:
         self.event_workspace_bytes = program.event_workspace_bytes
         self.block_workspace_bytes = program.block_workspace_bytes
         self.block_events, self.operations = program.block_events, program.operations
-        self._object = LoadedObject(program.code)
+        self.code = LoadedObject(program.code)
         self.constants = _aligned_zeros(len(program.constants))
         self.constants[:] = np.frombuffer(program.constants, np.uint8)
-        self.method = _MethodDef(
-            b"evaluate", self._object.address(EVALUATE), _METH_NOARGS, b"The outputs for the current inputs."
+        self.method = MethodDef(
+            b"evaluate", self.code.address(EVALUATE), METH_NOARGS, b"The outputs for the current inputs."
         )
-        self.run_rows = RowsFunction(self._object.address(RUN_ROWS))
-        self.run_blocks = RowsFunction(self._object.address(RUN_BLOCKS)) if self.block_events > 1 else None
+        self.run_rows = RowsFunction(self.code.address(RUN_ROWS))
+        self.run_blocks = RowsFunction(self.code.address(RUN_BLOCKS)) if self.block_events > 1 else None
 
 
 class Machine:
@@ -92,7 +83,14 @@ class Machine:
         words[Slot.NEW_ARRAY] = NEW_ARRAY
         state = words.view(_State)
         state.referents = program, inputs, outputs, workspace, objects
-        self.evaluate: Callable[[], Any] = _new_builtin(ctypes.addressof(program.method), state, None)
+        self.evaluate: Callable[[], Any] = new_builtin(ctypes.addressof(program.method), state, None)
+
+    def decider(self, record_size: int, offsets: Sequence[int], otherwise: Decide) -> Decide:
+        """It shares the inputs, the draws and the status with `evaluate`."""
+        words = self._words
+        addresses = [words[slot:].ctypes.data for slot in (Slot.STATUS, Slot.NEXT_KEY)]
+        addresses += words[[Slot.CONSTANTS, Slot.INPUTS, Slot.WORKSPACE]].tolist()
+        return decider(self._program.code, addresses, self.evaluate, record_size, offsets, otherwise)
 
     @property
     def next_key(self) -> int:
@@ -156,11 +154,6 @@ class Machine:
         helpers = [_thread_pool(os.getpid()).submit(work) for _ in range(min(cores, count // size) - 1)]
         faults = [work(), *(helper.result() for helper in helpers if not helper.cancel())]
         return min(filter(None, faults), default=0)
-
-
-_new_builtin = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)(
-    ("PyCFunction_NewEx", ctypes.pythonapi)
-)
 
 
 @cache

@@ -24,7 +24,7 @@ class NativeEngine:
             validity.check()
             validity.fail(messages[status - 1] if event is None else f"event {event}: {messages[status - 1]}")
 
-        self._columns = model.program.columns
+        self.program = model.program
         self._machine: Machine = Machine(
             LoadedProgram(model.program),
             inputs.record,
@@ -33,14 +33,14 @@ class NativeEngine:
             output_positions(interface.outputs),
             on_fault,
         )
-        self.evaluate = self._machine.evaluate
+        self.evaluate, self.decider = self._machine.evaluate, self._machine.decider
         self.forks = 0
         if interface.is_sampling:
             self.reseed(seed)
             watched.add(self)
 
     def evaluate_rows(self, columns: Mapping[str, NDArray[Any]], count: int) -> list[NDArray[Any]]:
-        return self._machine.evaluate_rows([columns[name] for name in self._columns], count)
+        return self._machine.evaluate_rows([columns[name] for name in self.program.columns], count)
 
     def reseed(self, seed: int | None) -> None:
         self.forks = 0
