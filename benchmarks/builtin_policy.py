@@ -87,8 +87,8 @@ def main(scratch):
             workshop, best, sys.maxsize
         )  # a second gains nothing
         show(f"after {len(measured)} moves", best, workshop)
-    shutil.rmtree(BUILTIN / "cxx-size", ignore_errors=True)
-    export(best.lean_policy(), BUILTIN / "cxx-size", best, {"language": "c++"})
+    shutil.rmtree(Path(BUILTIN, "cxx-size"), ignore_errors=True)
+    export(best.lean_policy(), Path(BUILTIN, "cxx-size"), best, {"language": "c++"})
 
 
 if __name__ == "__main__":

@@ -1,9 +1,9 @@
 """Run and log machine-learned compiler heuristics."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from tfutils import quiet_tensorflow  # noqa: F401  It must see forks that come before the first evaluator.
+from tfutils.lazy import lazy_names
 
 if TYPE_CHECKING:
     from tfutils.errors import TFUtilsError
@@ -28,23 +28,11 @@ __all__ = [
     "write_log",
 ]
 
-_PACKAGE_EXPORTS = {
-    "errors": ("TFUtilsError",),
-    "learning": ("export_policy",),
-    "logging": ("Episode", "Logger", "LogWriter", "as_dataset", "read_log", "write_log"),
-    "model": ("ModelEvaluator",),
-    "specs": ("LoggedFeatureSpec", "TensorSpec", "load_output_specs", "load_specs"),
+_HOMES = {
+    "TFUtilsError": "errors",
+    "export_policy": "learning",
+    "ModelEvaluator": "model",
+    **dict.fromkeys(("Episode", "Logger", "LogWriter", "as_dataset", "read_log", "write_log"), "logging"),
+    **dict.fromkeys(("LoggedFeatureSpec", "TensorSpec", "load_output_specs", "load_specs"), "specs"),
 }
-
-
-def __getattr__(name: str) -> Any:
-    # Names load on first use, so that a short command pays only for what it needs.
-    for package, names in _PACKAGE_EXPORTS.items():
-        if name in names:
-            globals()[name] = getattr(import_module(f"tfutils.{package}"), name)
-            return globals()[name]
-    raise AttributeError(f"module 'tfutils' has no attribute {name!r}")
-
-
-def __dir__() -> list[str]:
-    return list(__all__)
+__getattr__, __dir__ = lazy_names(__name__, _HOMES)

@@ -8,13 +8,13 @@ import subprocess
 import sys
 import tempfile
 import time
-from pathlib import Path
 
 import pytest
 from small_models import save_weighted
 
 from tfutils import ModelEvaluator
 from tfutils.errors import ModelError
+from tfutils.model import folder as loading
 
 UNPICKLE = """
 import pickle, sys
@@ -51,7 +51,7 @@ def test_evaluators_of_one_model_share_its_files(root):
 
 
 def test_an_export_between_two_reads_is_loaded_whole(tmp_path, monkeypatch):
-    folder, read = save_weighted(tmp_path, 1, constant=10), Path.read_bytes
+    folder, read = save_weighted(tmp_path, 1, constant=10), loading._read
 
     def read_then_export(file):
         monkeypatch.undo()
@@ -59,7 +59,7 @@ def test_an_export_between_two_reads_is_loaded_whole(tmp_path, monkeypatch):
         save_weighted(folder, 2, constant=20)
         return content
 
-    monkeypatch.setattr(Path, "read_bytes", read_then_export)
+    monkeypatch.setattr(loading, "_read", read_then_export)
     assert ModelEvaluator(folder).evaluate()["y"] == 22
 
 
@@ -74,8 +74,8 @@ def test_new_weights_wait_for_their_graph(tmp_path, monkeypatch):
 
 
 def test_a_folder_that_never_rests_is_refused(tmp_path, monkeypatch):
-    folder, read, times = save_weighted(tmp_path, 1), Path.read_bytes, iter(range(10**6))
-    monkeypatch.setattr(Path, "read_bytes", lambda file: os.utime(file, (0, next(times))) or read(file))
+    folder, read, times = save_weighted(tmp_path, 1), loading._read, iter(range(10**6))
+    monkeypatch.setattr(loading, "_read", lambda file: os.utime(file, (0, next(times))) or read(file))
     monkeypatch.setattr(time, "sleep", lambda _: None)
     monkeypatch.setattr(time, "time", lambda: 10**7)
     with pytest.raises(ModelError, match="keeps changing"):

@@ -17,6 +17,7 @@ from types import ModuleType
 from typing import Any
 
 from tfutils.errors import TFUtilsError
+from tfutils.lazy import collecting_nothing
 
 COMMANDS = {
     "eval": "evaluate a model on logged events",
@@ -42,6 +43,17 @@ class _PrintVersion(argparse.Action):
         parser.exit()
 
 
+class _PlainFormatter(argparse.HelpFormatter):
+    def _set_color(self, color: bool) -> None:
+        pass
+
+
+class _Parser(argparse.ArgumentParser):
+    def _get_validation_formatter(self) -> argparse.HelpFormatter:
+        """To check a help text, argparse would load what finds the terminal's size and colours: 15 ms."""
+        return _PlainFormatter(self.prog, width=80)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     # Nothing needs tidying yet, and an extension module that is loading would make an ImportError of Ctrl-C.
     with _handling(signal.SIGINT, signal.SIG_DFL):
@@ -64,12 +76,11 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _parse(words: list[str]) -> tuple[ModuleType, argparse.Namespace]:
-    parser = argparse.ArgumentParser(
-        prog="tfutils", description="Run and log machine-learned compiler heuristics."
-    )
+    parser = _Parser(prog="tfutils", description="Run and log machine-learned compiler heuristics.")
     parser.add_argument("--version", action=_PrintVersion, nargs=0, help="show the version and exit")
-    subparsers = parser.add_subparsers(dest="subcommand", metavar="COMMAND", required=True)
-    for name, summary in COMMANDS.items():
+    subparsers = parser.add_subparsers(prog="tfutils", dest="subcommand", metavar="COMMAND", required=True)
+    for name in words[:1] if words and words[0] in COMMANDS else COMMANDS:
+        summary = COMMANDS[name]
         subparser = subparsers.add_parser(
             name, help=summary, description=f"{summary[0].upper()}{summary[1:]}."
         )
@@ -86,12 +97,8 @@ def _import_command(name: str) -> ModuleType:
         # We use no BLAS, and its threads slow NumPy's import.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     atexit.register(gc.freeze)  # a last collection would only delay the exit
-    gc.disable()  # imports make many objects, and all of them stay
-    try:
+    with collecting_nothing():
         return import_module(f"tfutils.cli.{name}")
-    finally:
-        gc.freeze()
-        gc.enable()
 
 
 @contextlib.contextmanager

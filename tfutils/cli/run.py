@@ -3,12 +3,16 @@
 import argparse
 import os
 import signal
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 from tfutils.cli.policy_options import MODEL_HELP, add_policy_options, load_model
-from tfutils.errors import SpecError
+from tfutils.errors import ModelError, SpecError
+from tfutils.lazy import collecting_nothing
 from tfutils.llvm.drivers import Driver, driver_for
 from tfutils.llvm.process.lean_imports import starting_lean
+
+if TYPE_CHECKING:
+    from tfutils.llvm.hosting.remembered import RememberedModel
 
 _PASSED_ON = (
     "log",
@@ -49,13 +53,31 @@ def run(arguments: argparse.Namespace) -> int:
     command = driver_for(words)
     if not command.may_ask():
         _become(command)
+    remembered = _remembered_model(arguments)
+    if remembered and remembered.stands_alone:
+        return remembered.launch(command, arguments.advisor, arguments.timeout, arguments.max_decisions)
     with starting_lean():
         from tfutils.llvm.hosting.launcher import launch
 
-        model = load_model(arguments.model, arguments)
+        model = remembered.model if remembered else load_model(arguments.model, arguments)
     files = [] if model is None else [os.path.join(model.path, name) for name in model.files]
     files += filter(None, [arguments.featurizer])
     return launch(command, model, files, **{name: getattr(arguments, name) for name in _PASSED_ON})
+
+
+def _remembered_model(arguments: argparse.Namespace) -> RememberedModel | None:
+    needs_more = arguments.log, arguments.featurizer, arguments.seed, arguments.call_sites or None
+    if arguments.model is None or any(option is not None for option in needs_more):
+        return None
+    with collecting_nothing():
+        from tfutils.llvm.hosting.remembered import RememberedModel
+        from tfutils.model.folder import load_files
+
+    try:
+        files = load_files(arguments.model)
+    except ModelError:  # it may name a Python function
+        return None
+    return RememberedModel(files)
 
 
 def _become(command: Driver) -> NoReturn:

@@ -2,29 +2,36 @@
 
 An entry is machine code that we will run, so it is loaded only if nobody else could have written it.
 Its layout is a checksum (8 bytes), then the payload.
+
+A launcher comes here for every file of a build, so loading imports neither `pathlib` nor `platformdirs`.
 """
 
 import contextlib
 import hashlib
 import os
 import stat
-import tempfile
+import sys
 import zlib
 from collections.abc import Iterable, Iterator
-from pathlib import Path
+from functools import cache
+from typing import TYPE_CHECKING
 
-import platformdirs
+if TYPE_CHECKING:
+    from pathlib import Path
 
+MODEL_COMPILER = ("jit", "native", "model", "specs")  # the packages that make a model's code
 MAX_BYTES = 1 << 30
 _EVICTIONS_PER_FILL = 256  # on average, while MAX_BYTES are stored
 _CHECKSUM_BYTES = 8
 _PATIENCE_SECONDS = 60
 
 
-def cache_folder() -> Path:
+def cache_folder() -> str:
     if override := os.environ.get("TFUTILS_CACHE_DIR"):
-        return Path(override)
-    return platformdirs.user_cache_path("tfutils")
+        return override
+    if not os.path.isabs(caches := os.environ.get("XDG_CACHE_HOME", "")):
+        caches = os.path.expanduser("~/Library/Caches" if sys.platform == "darwin" else "~/.cache")
+    return os.path.join(caches, "tfutils")
 
 
 def cache_key(parts: Iterable[str | bytes]) -> str:
@@ -36,11 +43,23 @@ def cache_key(parts: Iterable[str | bytes]) -> str:
     return digest.hexdigest()
 
 
+@cache
+def source_digest(package: str) -> str:
+    """For keys: the source itself, so that nobody can forget to raise a number, and Python's version."""
+    parts: list[str | bytes] = [sys.implementation.cache_tag, sys.abiflags]
+    for folder, subfolders, names in os.walk(f"{os.path.dirname(os.path.dirname(__file__))}/{package}"):
+        subfolders[:] = sorted(set(subfolders) - {"__pycache__"})
+        for name in sorted(name for name in names if name.endswith(".py")):
+            with open(f"{folder}/{name}", "rb", buffering=0) as file:
+                parts.append(file.read())
+    return cache_key(parts)
+
+
 def load(key: str) -> memoryview | None:
     """The entry's payload; None if it is absent, damaged, or open to others."""
     try:
         # Non-blocking, so that a FIFO planted under the entry's name cannot hang us.
-        descriptor = os.open(cache_folder() / key, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+        descriptor = os.open(f"{cache_folder()}/{key}", os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
         with open(descriptor, "rb") as file:
             status = os.fstat(descriptor)
             if not (stat.S_ISREG(status.st_mode) and _is_private(status)):
@@ -54,7 +73,10 @@ def load(key: str) -> memoryview | None:
 
 def store(key: str, payload: bytes) -> None:
     """Writes the entry whole or not at all. A folder that cannot take it only costs the next run time."""
-    folder = cache_folder()
+    import tempfile
+    from pathlib import Path
+
+    folder = Path(cache_folder())
     with contextlib.suppress(OSError):
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         descriptor, scratch = tempfile.mkstemp(dir=folder, prefix=".partial-")
@@ -77,8 +99,8 @@ def building(key: str) -> Iterator[None]:
 
     with contextlib.ExitStack() as held:
         with contextlib.suppress(OSError):  # without the lock, work is only repeated
-            cache_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
-            lock = FileLock(cache_folder() / "locks" / key, mode=0o600)
+            os.makedirs(cache_folder(), 0o700, exist_ok=True)
+            lock = FileLock(f"{cache_folder()}/locks/{key}", mode=0o600)
             try:
                 held.enter_context(lock.acquire(timeout=0))
             except Timeout:

@@ -1,7 +1,8 @@
 """Drives a stock clang, opt or llc with a policy: one command, a corpus, or a Gymnasium environment."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from tfutils.lazy import lazy_names
 
 if TYPE_CHECKING:
     from tfutils.llvm.corpus.building.executors import dask_executor as dask_executor
@@ -35,14 +36,4 @@ _HOMES = {
     "CommandFailedError": "process.supervisor",
     "dask_executor": "corpus.building.executors",
 }
-
-
-def __getattr__(name: str) -> Any:
-    # Names load on first use: a launcher that has nothing to ask must not pay for NumPy.
-    if name not in _HOMES:
-        raise AttributeError(f"module 'tfutils.llvm' has no attribute {name!r}")
-    return getattr(import_module(f"tfutils.llvm.{_HOMES[name]}"), name)
-
-
-def __dir__() -> list[str]:
-    return list(_HOMES)
+__getattr__, __dir__ = lazy_names(__name__, _HOMES)

@@ -1,6 +1,7 @@
 """What a command line means, for each tool that we can host.
 
-A launcher consults this package before every step of a build, so it imports nothing heavy.
+A launcher consults this package before every step of a build, so it imports nothing heavy, and compiles a
+pattern only when it is used.
 """
 
 import os

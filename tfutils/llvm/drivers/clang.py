@@ -12,8 +12,11 @@ from tfutils.llvm.drivers.lto import FULL, THIN
 from tfutils.llvm.drivers.quoting import split_words
 from tfutils.llvm.process.command import Command, Word
 
-_SOURCE = re.compile(r"\.(?:c|i|ii|C|cc|CC|cp|cpp|CPP|cxx|CXX|c\+\+|C\+\+|cppm|ccm|cxxm|pcm|iim|mi?|mm|mii|M"
-                     r"|cu|cui|hip|hipi|cl|clcpp|hlsl|ll|bc|ast)$")  # fmt: skip
+_C_SUFFIXES = (".c", ".i", ".m", ".mi")
+_SOURCE_SUFFIXES = _C_SUFFIXES + tuple(
+    """.ii .C .cc .CC .cp .cpp .CPP .cxx .CXX .c++ .C++ .cppm .ccm .cxxm .pcm .iim .mm .mii .M .cu .cui .hip
+    .hipi .cl .clcpp .hlsl .ll .bc .ast""".split()  # noqa: SIM905
+)
 _C_LANGUAGE = r"c|objective-c|(?:objc-|objective-c-)?cpp-output"
 _STOPS_EARLY = ("-E", "-M", "-MM", "-fsyntax-only", "--precompile", "--analyze", "-###", "--version",
                 "--help", "-help")  # fmt: skip
@@ -27,13 +30,13 @@ _OUTPUT_WITH_VALUE = frozenset(
 )
 # Any `-oNAME` names the output, but for the few options that begin so.
 _JOINED_O = r"-o(?!bjcmt-|bject(?:$|-file-name)|bjc(?:xx)?-isystem|pt-record-|paque-pointers$)"
-_OUTPUT_JOINED = re.compile(
+_OUTPUT_JOINED = (
     rf"{_JOINED_O}|--output=|-M[FTQJ]|-(?:MM?D|MP|MG|MV)$|--write-(?:user-)?dependencies$"
     r"|-Wp,-MM?D,|--?save-(?:temps|stats)|-fmodule-output|-sys-header-deps$"
     r"|--?(?:ftime-trace|foptimization-record-file|fthin-link-bitcode|fproc-stat-report|stats-file|fdeps-file"
     r"|coverage-notes-file|split-dwarf-output)="
 )
-_ASSEMBLERS_OUTPUT = re.compile(r",(?:-a[cdghlmns]*=[^,]*|--MD[=,][^,]*)")
+_ASSEMBLERS_OUTPUT = r",(?:-a[cdghlmns]*=[^,]*|--MD[=,][^,]*)"
 
 
 class Clang(Driver):
@@ -58,7 +61,7 @@ class Clang(Driver):
                 language = value[0] if value else word[2:]
             elif word.startswith("-") and word != "-":
                 continue
-            elif _SOURCE.search(word) if language == "none" else not re.search("assembler|header", language):
+            elif is_source_name(word) if language == "none" else not re.search("assembler|header", language):
                 yield word, language
 
     @cached_property
@@ -101,9 +104,9 @@ class Clang(Driver):
     def dependency_files(self) -> list[str]:
         words = [word for word in self._flat() if word not in ("-Xclang", "-Xpreprocessor")]
         named = [words[at + 1] for at, word in enumerate(words[:-1]) if word == "-dependency-file"]
-        named += [word.split(",")[2] for word in words if re.match("-Wp,-MM?D,", word)]
+        named += [word.split(",")[2] for word in words if word.startswith(("-Wp,-MD,", "-Wp,-MMD,"))]
         if self.has("-MD", "-MMD", "--write-dependencies", "--write-user-dependencies"):
-            joined = [word[3:] for word in words if re.match("-MF.", word)]
+            joined = [word[3:] for word in words if word.startswith("-MF") and word != "-MF"]
             named += self.values("-MF") + joined or [f"{os.path.splitext(self.output)[0]}.d"]
         return list(map(self.path, named[-1:])) + (self._linker_view.dependency_files if self._links else [])
 
@@ -134,8 +137,7 @@ class Clang(Driver):
         found = [
             word
             for word, language in self._with_languages()
-            if re.fullmatch(_C_LANGUAGE, language)
-            or (language == "none" and re.search(r"\.(?:c|i|mi?)$", word))
+            if (word.endswith(_C_SUFFIXES) if language == "none" else re.fullmatch(_C_LANGUAGE, language))
         ]
         if not (found and self.generates_code() and self._optimises):
             return []
@@ -192,10 +194,10 @@ class Clang(Driver):
             is_forwarded = argument[0] in ("-Xclang", "-Xpreprocessor", "-Xassembler")
             word = argument[is_forwarded]
             if word.startswith("-Wa,"):
-                kept += [(rest,) for rest in [_ASSEMBLERS_OUTPUT.sub("", word)] if rest != "-Wa"]
-            elif argument[0] == "-Xassembler" and _ASSEMBLERS_OUTPUT.match(f",{word}"):
+                kept += [(rest,) for rest in [re.sub(_ASSEMBLERS_OUTPUT, "", word)] if rest != "-Wa"]
+            elif argument[0] == "-Xassembler" and re.match(_ASSEMBLERS_OUTPUT, f",{word}"):
                 continue
-            elif word not in _OUTPUT_WITH_VALUE and not _OUTPUT_JOINED.match(word):
+            elif word not in _OUTPUT_WITH_VALUE and not re.match(_OUTPUT_JOINED, word):
                 kept.append(argument)
             elif is_forwarded and word in {*_OUTPUT_WITH_VALUE, "-MD", "-MMD"}:
                 next(arguments, None)  # its value is forwarded in the same way
@@ -234,7 +236,7 @@ class Clang(Driver):
     @cached_property
     def _linker_view(self) -> lld.Lld:
         """The arguments as a linker would see them, without the cost of asking the driver."""
-        words = [word for word in self._flat() if word != "-Xlinker" and not _SOURCE.search(word)]
+        words = [word for word in self._flat() if word != "-Xlinker" and not is_source_name(word)]
         split = (word.split(",")[1:] if word.startswith("-Wl,") else [word] for word in words)
         return lld.Lld(["ld"], (word for some in split for word in some), self.directory)
 
@@ -255,7 +257,7 @@ class Clang(Driver):
 
 
 def is_source_name(name: str) -> bool:
-    return _SOURCE.search(name) is not None
+    return name.endswith(_SOURCE_SUFFIXES)
 
 
 def _each_after(option: str, values: Sequence[str]) -> list[str]:

@@ -6,7 +6,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import takewhile
-from pathlib import Path
 from typing import Self
 
 from tfutils.errors import SpecError
@@ -126,8 +125,9 @@ class Driver(Command, ABC):
 
     def probe(self, folder: str) -> Driver:
         """The same tool on a tiny module that asks every advisor."""
-        Path(folder, "probe.ll").write_text(PROBE_IR)
-        command = self.replacing([("-O2",), (os.path.join(folder, "probe.ll"),)])
+        with open(os.path.join(folder, "probe.ll"), "w") as source:
+            source.write(PROBE_IR)
+        command = self.replacing([("-O2",), (source.name,)])
         return command.writing_object(os.path.join(folder, "probe.o"))
 
     def llvm_version(self) -> int:

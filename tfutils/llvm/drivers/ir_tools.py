@@ -9,7 +9,7 @@ from typing import Self
 from tfutils.llvm.drivers.driver import Driver
 from tfutils.llvm.process.command import Word
 
-_OUTPUTS = re.compile(r"--?(?:o|pass-remarks-output|split-dwarf-output|stats-file|time-trace-file)(?:=|$)")
+_OUTPUTS = r"--?(?:o|pass-remarks-output|split-dwarf-output|stats-file|time-trace-file)(?:=|$)"
 
 
 class Opt(Driver):
@@ -42,7 +42,7 @@ class Opt(Driver):
         return self.adding([f"-pass-remarks-output={path}", "-pass-remarks-filter=inline-ml"])
 
     def without_outputs(self) -> Self:
-        return self.replacing(argument for argument in self.arguments if not _OUTPUTS.match(argument[0]))
+        return self.replacing(argument for argument in self.arguments if not re.match(_OUTPUTS, argument[0]))
 
 
 class Llc(Opt):

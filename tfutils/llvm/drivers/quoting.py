@@ -13,17 +13,18 @@ Words = Word | Sequence[Word]
 _MAX_RESPONSE_FILES = 1000
 
 # shlex reads only a megabyte a second, and keeps the backslash of the "\$" that CMake writes.
-_QUOTED = re.compile(r"""\\.|'[^']*'|"[^"\\]*(?:\\.[^"\\]*)*\"""", re.DOTALL)
-_WORD = re.compile(rf"""(?:[^ \t\r\n'"\\]+|{_QUOTED.pattern})+|['"\\].*""", re.DOTALL)
+_QUOTED = r"""(?s:\\.|'[^']*'|"[^"\\]*(?:\\.[^"\\]*)*")"""
+_WORD = rf"""(?s)(?:[^ \t\r\n'"\\]+|{_QUOTED})+|['"\\].*"""
 
 
 def split_words(text: str, origin: str) -> list[str]:
     """The words of a command as a POSIX shell quotes them. Nothing is expanded."""
-    words: list[str] = _WORD.findall(text)
-    if words and words[-1][0] in "'\"\\" and not _QUOTED.match(words[-1]):
+    words: list[str] = re.findall(_WORD, text)
+    if words and words[-1][0] in "'\"\\" and not re.match(_QUOTED, words[-1]):
         raise SpecError(f"{origin}: no closing quotation for {words[-1]!r:.80}")
     return [
-        _QUOTED.sub(_unquoted, word) if '"' in word or "'" in word or "\\" in word else word for word in words
+        re.sub(_QUOTED, _unquoted, word) if '"' in word or "'" in word or "\\" in word else word
+        for word in words
     ]
 
 

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from pathlib import Path
 
 from tfutils.llvm.drivers.driver import Driver
 from tfutils.llvm.drivers.lld import MODULE_INLINER
@@ -34,7 +33,7 @@ class Rustc(Driver):
         """Without `-o`, the crate's files are named from this."""
         if named := self.values("-o"):
             return self.path(self.sources[0] if named[-1] in ("-", os.devnull) else named[-1])
-        crate = [Path(self.sources[0]).stem, *self.values("--crate-name")][-1]
+        crate = [os.path.splitext(os.path.basename(self.sources[0]))[0], *self.values("--crate-name")][-1]
         folder = ["", *self.values("--out-dir")][-1]
         return self.path(os.path.join(folder, crate + self._codegen.get("extra-filename", "")))
 
@@ -73,11 +72,10 @@ class Rustc(Driver):
         return [f"rustc builds a crate as one codegen unit under a policy, and not incrementally{another}"]
 
     def probe(self, folder: str) -> Rustc:
-        Path(folder, "probe.rs").write_text(_PROBE)
+        with open(f"{folder}/probe.rs", "w") as source:
+            source.write(_PROBE)
         words = ["-O", "-Zinline-mir=no", "--crate-type=lib", "--emit=obj", "--out-dir", folder]
-        return Rustc(
-            ["env", "RUSTC_BOOTSTRAP=1", *self.program], [*words, f"{folder}/probe.rs"], self.directory
-        )
+        return Rustc(["env", "RUSTC_BOOTSTRAP=1", *self.program], [*words, source.name], self.directory)
 
     @cached_property
     def _codegen(self) -> dict[str, str]:
@@ -98,12 +96,11 @@ class Rustc(Driver):
 
     def _expanded(self, words: Sequence[str]) -> Iterator[str]:
         for word in words:  # rustc's response files have one word a line
-            is_file = word.startswith("@") and os.path.isfile(self.path(word[1:]))
-            yield from (
-                Path(self.path(word[1:])).read_text("utf-8", "surrogateescape").splitlines()
-                if is_file
-                else [word]
-            )
+            if word.startswith("@") and os.path.isfile(self.path(word[1:])):
+                with open(self.path(word[1:]), encoding="utf-8", errors="surrogateescape") as file:
+                    yield from file.read().splitlines()
+            else:
+                yield word
 
 
 def _option(argument: tuple[str, ...]) -> str:

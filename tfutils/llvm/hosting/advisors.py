@@ -16,6 +16,8 @@ GROWTH_LIMIT, GROWTH_FLAG = "size_increase_threshold", "-ml-advisor-size-increas
 # From a number of the reply's type and the observation that it answers. Raises DataError if it is illegal.
 Encode = Callable[[Any, bytes], bytes]
 
+Fields = Mapping[str, tuple[int, int, str]]  # each feature's start, end and `struct` code
+
 _INT64 = struct.Struct("=q")
 _FLOAT = struct.Struct("=f")
 
@@ -36,8 +38,7 @@ class Advisor:
     def __reduce__(self) -> tuple[Any, ...]:
         return advisor_named, (self.name,)
 
-    def encoder(self, fields: Mapping[str, Any]) -> Encode:
-        """For observations with these fields of a structured dtype."""
+    def encoder(self, fields: Fields) -> Encode:
         return lambda number, record: _INT64.pack(number)
 
     def legal_choices(self, features: Mapping[str, Any]) -> list[bool]:
@@ -62,14 +63,14 @@ class _Eviction(Advisor):
     )
     decision_budget = 250_000
 
-    def encoder(self, fields: Mapping[str, Any]) -> Encode:
+    def encoder(self, fields: Fields) -> Encode:
         if "mask" not in fields:
             raise LogFormatError("it sends no 'mask', so no reply could be checked")
-        dtype, offset = fields["mask"][:2]
-        end, code = offset + dtype.itemsize, dtype.base.char
+        start, end = fields["mask"][:2]
+        code: Any = fields["mask"][2]
 
         def encode(index: int, record: bytes) -> bytes:
-            mask = memoryview(record)[offset:end].cast(code)
+            mask = memoryview(record)[start:end].cast(code)
             if not (0 <= index < len(mask) and mask[index] == 1):
                 allowed = [column for column, value in enumerate(mask) if value == 1]
                 raise DataError(f"index_to_evict is {index}; the mask allows {allowed}")
@@ -90,7 +91,7 @@ class _Priority(Advisor):
     # A priority is rounded to a float and cast to `unsigned`. From here up it would round to 2**32.
     reply_limit: float = 2.0**32 - 128
 
-    def encoder(self, fields: Mapping[str, Any]) -> Encode:
+    def encoder(self, fields: Fields) -> Encode:
         def encode(priority: float, record: bytes) -> bytes:
             if not 0 <= priority < self.reply_limit:
                 raise DataError(f"the priority is {priority}; allowed: from 0 to below 2**32")

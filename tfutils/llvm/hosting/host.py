@@ -7,26 +7,24 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from numbers import Integral, Real
 from typing import IO, Any
 
 import numpy as np
 
-from tfutils.errors import CompilerError, DataError, EvaluationError, SpecError
+from tfutils.errors import CompilerError, SpecError
 from tfutils.llvm.drivers import Driver, driver_for
 from tfutils.llvm.hosting.advisors import DEFAULT_FEATURE, GROWTH_LIMIT, Advisor
 from tfutils.llvm.hosting.call_sites import gathering_remarks, with_call_sites
-from tfutils.llvm.hosting.channel import Compilation
 from tfutils.llvm.hosting.policies import Decider, Heuristic, Policy, as_decider, loaded
-from tfutils.llvm.hosting.probe import explaining_silence, sends_sound_default
+from tfutils.llvm.hosting.probe import sends_sound_default
 from tfutils.llvm.hosting.protocol import Conversation
 from tfutils.llvm.hosting.replay import Replay
+from tfutils.llvm.hosting.serving import answer, check_limits, say_what_changes, serving
+from tfutils.llvm.hosting.serving import check_count as check_count
 from tfutils.llvm.process.command import Word
-from tfutils.llvm.process.cores import sharing_a_core
 from tfutils.llvm.process.supervisor import Supervisor
 from tfutils.logging import Episode
 from tfutils.logging.formats.training_log.header import Header
-from tfutils.notices import say_once
 
 # Where compilers before LLVM 21 put the heuristic's decision.
 _OVERWRITTEN_FEATURE = "callee_basic_block_count"
@@ -44,10 +42,7 @@ class HostOptions:
     capture: bool = True
 
     def __post_init__(self) -> None:
-        if self.timeout is not None and not (isinstance(self.timeout, Real) and float(self.timeout) > 0):
-            raise SpecError(f"the timeout is {self.timeout!r}; allowed: a positive number of seconds")
-        if self.max_decisions is not None:
-            check_count(self.max_decisions, "the decision budget")
+        check_limits(self.timeout, self.max_decisions)
 
 
 @dataclass(frozen=True)
@@ -87,12 +82,7 @@ def run(
             supervisor.start(command, timeout=timeout, capture=capture)
             supervisor.finish()
         return []
-    for change in command.changes_for_asking(chosen.inlines):
-        say_once(change)
-    if not chosen.inlines and command.stops_at_bitcode():
-        say_once(
-            f"this command stops at bitcode, so the {chosen.name} policy acts only if the link is hosted too"
-        )
+    say_what_changes(command, chosen)
     return host(command, decider, chosen, options).episodes
 
 
@@ -114,11 +104,6 @@ def host(command: Driver, decider: Decider, advisor: Advisor, options: HostOptio
     return _serve(command, decider, advisor, replace(options, include_default=False))
 
 
-def check_count(count: object, what: str) -> None:
-    if not isinstance(count, Integral) or int(count) < 1:
-        raise SpecError(f"{what} is {count!r}; allowed: an integer from 1 up")
-
-
 def _serve(
     command: Driver, decider: Decider, advisor: Advisor, options: HostOptions, stdin: IO[bytes] | None = None
 ) -> Hosted:
@@ -127,25 +112,17 @@ def _serve(
         if options.call_sites and options.record:
             path = os.path.join(stack.enter_context(Supervisor()).folder, "remarks")
             command, remarks = command.remarking(path), stack.enter_context(gathering_remarks(path))
-        compilation = stack.enter_context(
-            Compilation(
-                command,
-                advisor,
-                include_default=options.include_default,
-                growth_limit=decider.growth_limit,
-                timeout=options.timeout,
-                max_decisions=options.max_decisions,
-                capture=options.capture,
-                stdin=stdin,
-            )
-        )
-        stack.enter_context(explaining_silence(compilation, command))
-        if command.may_be_pinned:
-            stack.enter_context(
-                sharing_a_core(compilation.pid, compilation.replies_path, lambda: compilation.questions)
-            )
-        episodes = list(converse(compilation, decider, options.record, command.module_name))
-    decider.finish()
+        with serving(
+            command,
+            decider,
+            advisor,
+            include_default=options.include_default,
+            timeout=options.timeout,
+            max_decisions=options.max_decisions,
+            capture=options.capture,
+            stdin=stdin,
+        ) as compilation:
+            episodes = list(converse(compilation, decider, options.record, command.module_name))
     return Hosted(
         compilation.questions, episodes if remarks is None else with_call_sites(episodes, b"".join(remarks))
     )
@@ -155,32 +132,11 @@ def converse(
     conversation: Conversation, decider: Decider, record: bool, module_name: Callable[[int], str] = str
 ) -> Iterator[Episode]:
     """Answers every question. Gives each context's episode, if it is to `record` them."""
-    observe, reply = conversation.observe, conversation.reply
-    observation, header = observe(), None
-    while observation is not None:
-        if header is not conversation.header:
-            header = conversation.header
-            assert header is not None
-            decide = decider.bind(header, record)
-        context, observations, decisions = conversation.context, bytearray(), []
-        module = conversation.module
-        while True:
-            try:
-                decision = reply(decide(observation))
-            except (DataError, EvaluationError) as error:
-                raise type(error)(f"{conversation.position}: {error}") from error
-            if record:
-                observations += observation
-                decisions.append(decision)
-            observation = observe()
-            if observation is None or conversation.event == 0:
-                break
-        if record:
-            assert header is not None
-            outputs = decider.take_outputs()
-            if decider.growth_limit:  # a replay needs it
-                outputs[GROWTH_LIMIT] = np.full((len(decisions), 1), decider.growth_limit, np.float32)
-            yield _episode(header, context or module_name(module), observations, decisions, outputs)
+    for header, module, context, observations, decisions in answer(conversation, decider, record):
+        outputs = decider.take_outputs()
+        if decider.growth_limit:  # a replay needs it
+            outputs[GROWTH_LIMIT] = np.full((len(decisions), 1), decider.growth_limit, np.float32)
+        yield _episode(header, context or module_name(module), observations, decisions, outputs)
 
 
 def _episode(

@@ -1,22 +1,20 @@
-"""One job of a build under `tfutils run`: its log, its dependency file, and what is left if it fails."""
+"""One job of a build under `tfutils run`: its policy or replay, and its log."""
 
 import contextlib
 import fcntl
 import hashlib
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from tfutils.errors import SpecError
 from tfutils.llvm.drivers import Driver
-from tfutils.llvm.drivers.dependency_files import add_prerequisites
 from tfutils.llvm.hosting.call_sites import CALL_SITE_COLUMNS
 from tfutils.llvm.hosting.host import run
+from tfutils.llvm.hosting.jobs import add_dependencies, run_job
 from tfutils.llvm.hosting.policies import as_decider
 from tfutils.llvm.hosting.replay import Replay
-from tfutils.llvm.process.signals import die_of, passing_signals
-from tfutils.llvm.process.supervisor import CommandFailedError
 from tfutils.logging import Episode, LogWriter
 from tfutils.logging.writing import is_folder, output_format
 
@@ -53,25 +51,11 @@ def launch(
             _refuse_existing(path, overwrite or logs_to_folder)  # a folder's log is rebuilt with its output
             check_writable(path, format, options["call_sites"])
         episodes = run(part, chosen, record=path is not None, **options)
-        for each in part.per_source():
-            for rules in each.dependency_files:
-                add_prerequisites(rules, [os.path.abspath(file) for file in files if os.path.isfile(file)])
+        add_dependencies(part, files)
         if path is not None:
             _write(path, format, overwrite or logs_to_folder, episodes)
 
-    status = 0
-    with passing_signals():
-        for part in command.per_source() if logs_to_folder or replays_folder else [command]:
-            try:
-                with _no_output_on_failure(part):
-                    compile_one(part)
-            except CommandFailedError as error:
-                if error.output:  # not the run that the user saw
-                    raise
-                if error.status < 0:
-                    die_of(-error.status)
-                status = status or error.status
-    return status
+    return run_job(command.per_source() if logs_to_folder or replays_folder else [command], compile_one)
 
 
 def log_in_folder(folder: str, command: Driver, format: str) -> str:
@@ -113,22 +97,3 @@ def _write(path: str, format: str | None, overwrite: bool, episodes: list[Episod
             lock.callback(os.close, folder := os.open(os.path.dirname(path) or ".", os.O_RDONLY))
             fcntl.flock(folder, fcntl.LOCK_EX)
             _refuse_existing(path, overwrite)
-
-
-@contextlib.contextmanager
-def _no_output_on_failure(command: Driver) -> Iterator[None]:
-    """If we fail after the compiler has succeeded, Make must not take the output for finished."""
-
-    def written() -> int | None:
-        return os.stat(output).st_ctime_ns if os.path.isfile(output) and not os.path.islink(output) else None
-
-    output = command.output
-    before = written()
-    try:
-        yield
-    except BaseException as error:
-        is_the_compilers_own = isinstance(error, CommandFailedError) and not error.output
-        is_new = written() not in (None, before)
-        if is_new and not is_the_compilers_own and output not in map(command.path, command.sources):
-            os.unlink(output)
-        raise

@@ -9,15 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfutils.errors import CompilerError, DataError, SpecError, UnknownNameError, suggest, suggest_for_missing
-from tfutils.llvm.drivers import Driver
-from tfutils.llvm.hosting.advisors import (
-    DEFAULT_FEATURE,
-    GROWTH_LIMIT,
-    Advisor,
-    checked_growth_limit,
-    choose_advisor,
-)
+from tfutils.llvm.hosting.advisors import DEFAULT_FEATURE, GROWTH_LIMIT, Advisor, checked_growth_limit
 from tfutils.llvm.hosting.python_policy import PythonPolicy, names_python
+from tfutils.llvm.hosting.serving import Decide as Decide
+from tfutils.llvm.hosting.serving import Decider as Decider
 from tfutils.logging.formats.training_log.header import Header
 from tfutils.notices import say_once
 from tfutils.specs.files import OUTPUT_SPEC_FILE
@@ -26,7 +21,6 @@ from tfutils.specs.tensor_spec import parse_json
 if TYPE_CHECKING:
     from tfutils.model import ModelEvaluator
 
-Decide = Callable[[bytes], Any]
 type Policy = ModelEvaluator | str | os.PathLike[str] | Callable[[Observation], Any] | Decider | None
 
 
@@ -52,38 +46,6 @@ class Observation(Mapping[str, NDArray[Any]]):
 
     def __len__(self) -> int:
         return len(self._names)
-
-
-class Decider:
-    """Answers for one compilation."""
-
-    decision: str | None = None  # its name, if the policy knows it
-    needs_default = False
-    may_read_default = False
-    growth_limit: float | None = None  # in place of LLVM's own, which ends inlining once a module has doubled
-    is_only_for_cxx = False
-
-    def advisor(self, requested: str | None) -> Advisor:
-        return choose_advisor(self.decision, requested)
-
-    def check_language(self, command: Driver) -> None:
-        if self.is_only_for_cxx and (sources := command.optimised_c_sources()):
-            raise SpecError(
-                f"the policy is only for C++, and makes C programs larger; {sources[0]} is not compiled as "
-                "C++. Use the policy for the C++ compiler alone (CMAKE_CXX_COMPILER_LAUNCHER, or CXX), "
-                "or `tfutils train` one on this program"
-            )
-
-    def bind(self, header: Header, recording: bool) -> Decide:
-        """The function from a packed observation to the decision, for one module."""
-        raise NotImplementedError
-
-    def take_outputs(self) -> dict[str, Any]:
-        """The columns to log beside the decision, for the events since the last call."""
-        return {}
-
-    def finish(self) -> None:
-        """Called when the compiler has succeeded."""
 
 
 def loaded(policy: Policy) -> ModelEvaluator | Callable[[Observation], Any] | Decider | None:
@@ -154,33 +116,31 @@ class _Model(Decider):
         self.is_only_for_cxx = language is not None
 
     def bind(self, header: Header, recording: bool) -> Decide:
-        first = self._model.output_specs[0]
-        asked = header.advice and header.advice.name
-        names = [spec.name for spec in self._model.output_specs]
-        if first.spec.element_count != 1 or asked in names[1:]:
+        model, asked = self._model, header.advice and header.advice.name
+        names = [spec.name for spec in model.output_specs]
+        if asked in names[1:]:
             raise SpecError(
-                f"the model's first output must be the decision, one number, but is {first.name!r} of shape "
-                f"{list(first.spec.shape)}. Put the decision first in output_spec.json"
+                f"the model's first output must be the decision, {asked!r}, but is {names[0]!r}. "
+                "Put the decision first in output_spec.json"
             )
-        self._model.reset()
+        model.reset()
         try:
-            load = self._model.inputs.bind(header.record_dtype)
+            decide = model.decider(header.record_dtype)
         except DataError as error:
             raise DataError(f"the compiler's features do not fit the model: {error}") from None
-        evaluate, results = self._model.evaluate, self._results
         self._logged = {
             name: index for index, name in enumerate(names) if recording and (index or name != asked)
         }
-        keeps_results = bool(self._logged)
+        if not self._logged:
+            return decide
+        load, evaluate, results = model.inputs.bind(header.record_dtype), model.evaluate, self._results
 
-        def decide(record: bytes) -> Any:
+        def decide_and_keep(record: bytes) -> Any:
             load(record)
-            result = evaluate()
-            if keeps_results:
-                results.append(result)
+            results.append(result := evaluate())
             return result[0].item()
 
-        return decide
+        return decide_and_keep
 
     def take_outputs(self) -> dict[str, Any]:
         columns = {name: [result[index] for result in self._results] for name, index in self._logged.items()}

@@ -4,17 +4,19 @@ import contextlib
 import os
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
-
-import numpy as np
+from typing import TYPE_CHECKING
 
 from tfutils.errors import CompilerError
 from tfutils.llvm.drivers import Driver, driver_for
 from tfutils.llvm.hosting.advisors import DEFAULT_FEATURE, INLINER, Advisor, advisor_named
 from tfutils.llvm.hosting.channel import Compilation
+from tfutils.llvm.hosting.protocol import layout_of
 from tfutils.llvm.process.command import Word
 from tfutils.llvm.process.supervisor import CommandFailedError, Supervisor
-from tfutils.logging.formats.training_log.header import Header
-from tfutils.specs import TensorSpec
+
+if TYPE_CHECKING:
+    from tfutils.logging.formats.training_log.header import Header
+    from tfutils.specs import TensorSpec
 
 _TIMEOUT_SECONDS = 60
 _FIRST_SOUND_LLVM = 21
@@ -40,10 +42,10 @@ def explaining_silence(compilation: Compilation, command: Driver) -> Iterator[No
     try:
         yield
     except CommandFailedError as error:
-        if compilation.header is None and error.status > 0:
+        if not compilation.header_line and error.status > 0:
             advisor_header(command, compilation.advisor)  # it may have refused our flags
         raise
-    if compilation.header is None:
+    if not compilation.header_line:
         advisor_header(command, compilation.advisor)  # or ignored them
 
 
@@ -52,7 +54,8 @@ def sends_sound_default(command: Driver, timeout: float | None = None) -> bool:
     header, record = _probe(command, INLINER, True, timeout)
     if header is None:
         return command.llvm_version() >= _FIRST_SOUND_LLVM
-    return bool(record and np.frombuffer(record, header.record_dtype)[DEFAULT_FEATURE].item())
+    start, end, _ = layout_of(header)[2].get(DEFAULT_FEATURE, (0, 0, ""))
+    return any((record or b"")[start:end])
 
 
 def _probe(

@@ -11,7 +11,6 @@ import contextlib
 import os
 import threading
 from collections.abc import Callable, Iterator
-from pathlib import Path
 
 _HELD_SECONDS = 0.08
 _FREE_SECONDS = 0.002
@@ -82,7 +81,7 @@ def _tasks(process: int) -> list[int]:
             for task in os.listdir(f"/proc/{member}/task"):
                 tasks.append(int(task))
                 with contextlib.suppress(OSError):
-                    family += map(int, Path(f"/proc/{member}/task/{task}/children").read_bytes().split())
+                    family += map(int, _read(f"/proc/{member}/task/{task}/children").split())
     return tasks
 
 
@@ -91,5 +90,10 @@ def _has_open(task: int, path: str) -> bool:
 
 
 def _last_core(task: int) -> int:
-    fields_after_name = Path(f"/proc/{task}/stat").read_bytes().rpartition(b")")[2].split()
+    fields_after_name = _read(f"/proc/{task}/stat").rpartition(b")")[2].split()
     return int(fields_after_name[36])
+
+
+def _read(path: str) -> bytes:
+    with open(path, "rb", buffering=0) as file:
+        return file.read()

@@ -1,9 +1,10 @@
 """A build starts a process of ours for every file, so the start must be cheap."""
 
 import contextlib
-import gc
 import os
 from collections.abc import Iterator
+
+from tfutils.lazy import collecting_nothing
 
 
 @contextlib.contextmanager
@@ -12,13 +13,11 @@ def starting_lean() -> Iterator[None]:
     setting = "OPENBLAS_NUM_THREADS"
     is_ours = setting not in os.environ
     os.environ.setdefault(setting, "1")
-    gc.disable()
     try:
-        import numpy  # noqa: F401
+        with collecting_nothing():
+            import numpy  # noqa: F401
 
-        yield
+            yield
     finally:
-        gc.freeze()
-        gc.enable()
         if is_ours:
             del os.environ[setting]  # a compiler or a measure gets the user's environment

@@ -6,13 +6,11 @@ own, and a small shell waits on a pipe from us: if the pipe closes, the shell en
 
 import contextlib
 import os
-import shutil
 import signal
 import subprocess
-import tempfile
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future
+from queue import SimpleQueue
 from typing import IO, Any
 
 from tfutils.errors import CompilerError
@@ -28,7 +26,7 @@ rm -rf "$0"
 """
 _SHOWN_OUTPUT_BYTES = 8000
 
-_Start = Future["subprocess.Popen[bytes]"]
+type _Start = SimpleQueue[subprocess.Popen[bytes] | Exception]
 
 
 class CommandFailedError(CompilerError):
@@ -54,7 +52,7 @@ class Supervisor:
     """Owns a scratch `folder`, and runs one command at a time."""
 
     def __init__(self) -> None:
-        self.folder = os.path.abspath(tempfile.mkdtemp(prefix="tfutils-"))
+        self.folder = os.path.abspath(_new_folder())
         self._watchdog = subprocess.Popen(
             ["/bin/sh", "-c", _WATCHDOG, self.folder],
             stdin=subprocess.PIPE,
@@ -64,7 +62,8 @@ class Supervisor:
             bufsize=0,
             start_new_session=True,
         )
-        self._started: _Start | None = None
+        self._process: subprocess.Popen[bytes] | None = None
+        self._starting, self._is_closed = threading.Lock(), False
         self._output = os.path.join(self.folder, "output")
 
     def start(
@@ -93,21 +92,20 @@ class Supervisor:
                     start_new_session=True,
                 )
 
-        self._exited, self._started = threading.Event(), _Start()
-        threading.Thread(target=self._attend, args=(launch, self._started, on_exit), daemon=True).start()
-        try:
-            process = self._started.result()
-        except OSError as error:
-            raise command.cannot_run(error) from None
+        self._process, self._exited = None, threading.Event()
+        started: _Start = SimpleQueue()
+        threading.Thread(target=self._attend, args=(launch, started, on_exit), daemon=True).start()
+        if isinstance(process := started.get(), Exception):
+            raise command.cannot_run(process) if isinstance(process, OSError) else process
         if timeout is not None:
             threading.Thread(target=self._enforce, args=(process, self._exited, timeout), daemon=True).start()
         return process.pid
 
     def finish(self) -> None:
         """Waits for the command, and raises unless it succeeded."""
-        assert self._started is not None
+        assert self._process is not None
         self._exited.wait()
-        status, self._started = self._started.result().returncode, None
+        status, self._process = self._process.returncode, None
         self._watch("")
         if status != 0 and self._timed_out:
             raise CompilerError(f"{self._program} was stopped at the timeout of {self._timeout:g} s")
@@ -118,7 +116,8 @@ class Supervisor:
 
     def run(self, command: Command, timeout: float | None = None) -> str:
         """Runs a command to its end, and gives its standard output."""
-        with tempfile.TemporaryFile(dir=self.folder) as stdout:
+        with open(os.path.join(self.folder, "standard-output"), "x+b") as stdout:
+            os.unlink(stdout.name)
             self.start(command, timeout=timeout, stdout=stdout)
             self.finish()
             stdout.seek(0)
@@ -128,13 +127,14 @@ class Supervisor:
         return self.run(Command(words, directory))
 
     def close(self, cause: BaseException | None = None) -> None:
-        started = self._started
-        if started and not started.cancel() and started.exception() is None:
+        with self._starting:
+            process, self._is_closed = self._process, True
+        if process:
             number = signal.SIGINT if isinstance(cause, KeyboardInterrupt) else signal.SIGTERM
-            _stop(started.result(), self._exited, cause.number if isinstance(cause, Signalled) else number)
-        self._started = None
-        shutil.rmtree(self.folder, ignore_errors=True)
+            _stop(process, self._exited, cause.number if isinstance(cause, Signalled) else number)
+        self._process = None
         if self._watchdog.returncode is None:
+            _remove_folder(self.folder)
             self._watchdog.kill()
             self._watchdog.communicate()
 
@@ -152,15 +152,17 @@ class Supervisor:
         self, launch: Callable[[], subprocess.Popen[bytes]], started: _Start, on_exit: Callable[[], object]
     ) -> None:
         """In a thread of its own, where no signal handler can come between the start and the note of it."""
-        if not started.set_running_or_notify_cancel():
-            return
-        try:
-            process = launch()
-            self._watch(str(process.pid))
-        except Exception as error:
-            started.set_exception(error)
-            return
-        started.set_result(process)
+        with self._starting:
+            try:
+                if self._is_closed:
+                    raise CompilerError(f"{self._program} was not started, as its job has ended")
+                process = launch()
+                self._watch(str(process.pid))
+            except Exception as error:
+                started.put(error)
+                return
+            self._process = process
+        started.put(process)
         if process.wait() != 0:
             _signal_group(process, signal.SIGKILL)  # a killed driver leaves its `-cc1` behind
         on_exit()
@@ -170,6 +172,29 @@ class Supervisor:
         if not exited.wait(min(timeout, threading.TIMEOUT_MAX)):
             self._timed_out = True
             _stop(process, exited, signal.SIGTERM)
+
+
+def _new_folder() -> str:
+    """Where all is as usual, this and the next spare a launcher `tempfile` and `shutil`, which take 6 ms."""
+    name = f"tfutils-{os.urandom(6).hex()}"
+    try:
+        os.mkdir(folder := os.path.join(os.environ.get("TMPDIR") or "/tmp", name), 0o700)
+    except OSError:
+        import tempfile
+
+        return tempfile.mkdtemp(prefix="tfutils-")
+    return folder
+
+
+def _remove_folder(folder: str) -> None:
+    try:
+        for name in os.listdir(folder):
+            os.unlink(os.path.join(folder, name))
+        os.rmdir(folder)
+    except OSError:
+        import shutil
+
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def _stop(process: subprocess.Popen[bytes], exited: threading.Event, number: int) -> None:

@@ -30,6 +30,8 @@ class Choice:
 def choose_engine(request: Request, wanted: str) -> Choice:
     if wanted == "tensorflow":
         return _fallback(_front_end(request), "it was asked for")
+    if all(option is None for option in request.options().values()) and (twin := request.files.twin):
+        request = Request(twin)  # it compiles without TensorFlow
 
     declared = declared_featurizer_key(request)
     front_end = _front_end(request) if declared is None else None

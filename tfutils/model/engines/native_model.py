@@ -1,18 +1,13 @@
 """A compiled model, and its place in the compile cache."""
 
 import pickle
-import sys
 from dataclasses import dataclass, replace
-from functools import cache
-from pathlib import Path
 
 from tfutils.jit import cache as compile_cache
 from tfutils.jit.machine import host_target
 from tfutils.model.interface import Interface
 from tfutils.model.request import Request
 from tfutils.native.abi import Program
-
-_COMPILER_PACKAGES = ("jit", "native", "model", "specs")
 
 
 @dataclass(frozen=True)
@@ -44,8 +39,9 @@ def cache_key(request: Request, featurizer: str | bytes) -> str:
     specs = repr(
         (request.input_specs, request.output_specs, request.tags, request.signature, request.template)
     )
+    sources = map(compile_cache.source_digest, compile_cache.MODEL_COMPILER)
     return compile_cache.cache_key(
-        [request.files.digest, specs, featurizer, host_target().identity, _compiler_version()]
+        [request.files.digest, specs, featurizer, host_target().identity, *sources]
     )
 
 
@@ -57,15 +53,4 @@ def declared_featurizer_key(request: Request) -> str | None:
     kind = type(request.featurizer)
     owner = next(cls for cls in kind.__mro__ if {"cache_key", "process_batch"} & vars(cls).keys())
     key = request.featurizer.cache_key() if "cache_key" in vars(owner) else None
-    return None if key is None else f"{kind.__qualname__} {_source_digest('pipeline')} {key}"
-
-
-def _compiler_version() -> str:
-    # The source itself, so that nobody can forget to raise a number. The code also knows CPython's layouts.
-    return " ".join([sys.implementation.cache_tag, sys.abiflags, *map(_source_digest, _COMPILER_PACKAGES)])
-
-
-@cache
-def _source_digest(package: str) -> str:
-    folder = Path(__file__).parents[2] / package
-    return compile_cache.cache_key(file.read_bytes() for file in sorted(folder.rglob("*.py")))
+    return None if key is None else f"{kind.__qualname__} {compile_cache.source_digest('pipeline')} {key}"

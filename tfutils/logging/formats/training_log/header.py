@@ -8,20 +8,10 @@ from typing import Any
 import numpy as np
 
 from tfutils.errors import LogFormatError, SpecError
+from tfutils.json_lines import parse_line as parse_line
 from tfutils.logging.columns.keys import REWARD
 from tfutils.logging.formats.interface import MAX_FEATURES
 from tfutils.specs import TensorSpec, record_dtype
-
-
-def parse_line(line: bytes | bytearray) -> dict[str, Any]:
-    """One of the log's lines of JSON."""
-    try:
-        fields = json.loads(line.decode(errors="surrogateescape"))
-    except ValueError, RecursionError:
-        fields = None
-    if not isinstance(fields, dict):
-        raise LogFormatError(f"expected a line of JSON, not {bytes(line[:40])!r}")
-    return fields
 
 
 @dataclass(frozen=True)
