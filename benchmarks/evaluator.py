@@ -20,7 +20,7 @@ from timing import SHARED, best_seconds, report
 import tfutils
 from tfutils import ModelEvaluator, read_log
 
-TARGETS = {"inliner": (20, 20), "eviction": (6, 5)}
+TARGETS = {"inliner": (20, 20, 25), "eviction": (6, 5, 15)}
 SAMPLED_EVENTS, CALLS_PER_EVENT = 200, 100
 
 OURS = """
@@ -86,9 +86,9 @@ def calls(name):
 
     def each_event():
         for event in events:
-            load(event)
-            model.evaluate()[decision]
+            decide(event)
 
+    decide = model.decider(records.dtype)
     whole, events = tfutils.Episode.from_records(records), [record.tobytes() for record in records]
     cores = os.sched_getaffinity(0)
     report(
@@ -108,8 +108,9 @@ def calls(name):
     os.sched_setaffinity(0, cores)
     if len(episodes) > 1:
         in_episodes = per_row(lambda: [model.evaluate_batch(episode) for episode in episodes])
-        report(f"{name}: evaluate_batch, {len(episodes)} episodes", in_episodes, peer_time, "us")
-    report(f"{name}: also loading a new event for each call", per_row(each_event), peer_time, "us")
+        report(f"{name}: evaluate_batch, {len(episodes)} episodes", in_episodes, peer_time, "us", 10)
+    report(f"{name}: a new record to a Python number", per_row(each_event), peer_time, "us", TARGETS[name][2])
+    assert list(map(decide, events)) == model.evaluate_batch(whole)[decision].ravel().tolist()
 
 
 def new_process(script, model, cache):

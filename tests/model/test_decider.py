@@ -1,4 +1,4 @@
-"""From a packed record to the decision in one call."""
+"""From packed records to answers, with no view of each feature."""
 
 import gc
 import inspect
@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from small_models import save_function
 
-from tfutils import ModelEvaluator, TensorSpec
+from tfutils import Episode, ModelEvaluator, TensorSpec
 from tfutils.errors import DataError, EvaluationError, SpecError
 
 SOURCE = np.dtype([("odd", "u1"), ("at", "i8"), ("extra", "f8"), ("x", "f4", (3,))])
@@ -104,6 +104,27 @@ def test_a_subclass_has_its_own_evaluate_called(folder):
             return [2 * super().evaluate()[0]]
 
     assert giving(folder, "float32", kind=Doubling).decider(SOURCE)(record(2)) == 14
+
+
+def test_a_batch_of_records_is_read_as_its_columns_would_be(folder):
+    model = giving(folder, "float32")
+
+    def picked(events):
+        return model.evaluate_batch(events)["float32"].ravel().tolist()
+
+    records = np.array([record(at) for at in (0, 1, 2, 1)])
+    episode = Episode.from_records(records)
+    assert picked(records) == picked(episode) == [1.5, -2.5, 7, -2.5]
+    assert (picked(records[::-2]), picked(records[:0])) == ([-2.5, -2.5], [])
+    assert picked(records.astype([("odd", "u1"), ("at", "i2"), ("extra", "f8"), ("x", ">f4", 3)]))[2] == 7
+    episode.columns["at"] = np.array([2, 2, 0, 0])
+    assert picked(episode) == [7, 7, 1.5, 1.5]
+    with pytest.raises(DataError, match="each event of 'x' needs 3"):
+        picked(np.zeros(2, [("at", "i8"), ("x", "f4", 2)]))
+    twice = np.array([(0, 2, (1, 2, 3))], [("at", "i8"), ("other", "i8"), ("x", "f4", 3)])
+    assert picked(twice) == [1]
+    twice.dtype.names = "other", "at", "x"
+    assert picked(twice) == [3]
 
 
 def test_it_outlives_its_evaluator_and_keeps_no_record(folder):

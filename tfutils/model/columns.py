@@ -10,6 +10,7 @@ from tfutils.model.inputs import Inputs
 from tfutils.model.interface import Port
 from tfutils.model.shapes import fit, shape_text
 from tfutils.specs import checked_column, checked_elements
+from tfutils.specs.values import fits_shape
 
 
 def input_columns(inputs: Inputs, given: Any) -> tuple[dict[str, NDArray[Any]], int]:
@@ -45,6 +46,25 @@ def input_columns(inputs: Inputs, given: Any) -> tuple[dict[str, NDArray[Any]], 
     for port in left_out:
         columns[port.name] = np.broadcast_to(inputs[port.name], (count, *inputs[port.name].shape))
     return columns, count
+
+
+def records_of(given: Any) -> NDArray[np.void] | None:
+    """A plain structured array of events, or the one that an episode's columns still are."""
+    data = getattr(given, "_data", given) if hasattr(given, "to_records") else given
+    return data if type(data) is np.ndarray and data.ndim == 1 and data.dtype.names else None
+
+
+def column_offsets(inputs: Inputs, source: np.dtype[Any]) -> dict[str, int] | None:
+    """Where a `source` record holds each needed input. None unless all are there, ready for use."""
+    offsets = {}
+    for port, name in inputs.names_among(source.names or ()):
+        if port.is_needed:
+            if name is None or source[name].base != port.dtype:
+                return None
+            if not fits_shape(source[name].shape, port.logged_spec.spec.shape):
+                return None
+            offsets[port.name] = source.fields[name][1]  # type: ignore[index]
+    return offsets
 
 
 def _refuse_lost_reward(left_out: list[Port], reward_name: str) -> None:

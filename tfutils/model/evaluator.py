@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfutils.errors import DataError, EvaluationError, SpecError
-from tfutils.model.columns import input_columns
+from tfutils.model.columns import input_columns, records_of
 from tfutils.model.engines.choice import ENGINES, choose_engine
 from tfutils.model.engines.engine import Validity
 from tfutils.model.engines.native_engine import NativeEngine
@@ -176,7 +176,11 @@ class ModelEvaluator:
     def evaluate_batch(self, columns: Any) -> dict[str, NDArray[Any]]:
         """Each output as `[events, *shape]`, for a mapping of name to `[events, ...]`."""
         self._validity.check()
-        results = self._engine.evaluate_rows(*input_columns(self.inputs, columns))
+        engine, records, results = self._engine, records_of(columns), None
+        if records is not None and isinstance(engine, NativeEngine):
+            results = engine.evaluate_records(records)
+        if results is None:
+            results = engine.evaluate_rows(*input_columns(self.inputs, columns))
         return {port.name: result for port, result in zip(self._interface.outputs, results, strict=True)}
 
     def predict(self, raw: object) -> dict[str, NDArray[Any]]:

@@ -7,13 +7,15 @@ from enum import IntEnum
 WORD = 8
 
 EVALUATE, RUN_ROWS, RUN_BLOCKS = "evaluate", "run_rows", "run_blocks"
-# (constants, workspace, a tuple of the columns read and then those written, start, stop, first key) -> 0,
-# or the event that failed times FAULT_LIMIT, plus its status
+# (constants, workspace, a tuple of the arrays read and then those written, a word for each that says where in
+# an event its column starts, start, stop, first key) -> 0, or the event that failed times FAULT_LIMIT, plus
+# its status
 RowsFunction = ctypes.CFUNCTYPE(
     ctypes.c_int64,
     ctypes.c_void_p,
     ctypes.c_void_p,
     ctypes.py_object,
+    ctypes.c_char_p,
     ctypes.c_int64,
     ctypes.c_int64,
     ctypes.c_uint64,

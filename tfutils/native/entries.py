@@ -61,7 +61,7 @@ def emit_decide(module: Any, routine: Routine, inputs: Record, outputs: Record, 
     """See `deciding`. The first output must be one number. The workspace is that of `evaluate`."""
     code = Builder(module, deciding.DECIDE, POINTER, [POINTER, POINTER])
     bound, record = code.function.args
-    buffer = code.bitcast(code.alloca(I64, _BUFFER_WORDS), POINTER)
+    buffer = _stack_words(code, _BUFFER_WORDS)
     table = code.external("PyBytes_AsString", POINTER, _pointer_at(code, bound, TUPLE_ITEMS_OFFSET))
 
     def word(index: int, kind: Any = POINTER) -> Value:
@@ -104,17 +104,27 @@ def emit_rows(
     outputs: Record,
 ) -> int:
     """An `abi.RowsFunction`, for a routine of `events` events. Returns the size of its workspace."""
-    code = Builder(module, name, I64, [POINTER, POINTER, POINTER, I64, I64, I64])
-    constants, scratch, columns, start, stop, first_key = code.function.args
+    code = Builder(module, name, I64, [POINTER, POINTER, POINTER, POINTER, I64, I64, I64])
+    constants, scratch, arrays, offsets, start, stop, first_key = code.function.args
     records = code.past(scratch, routine.scratch_bytes)
     results = code.past(records, aligned(events * inputs.itemsize))
     read_fields = [dict(zip(inputs.names or (), _fields(inputs), strict=True))[each] for each in read]
     *written_fields, (_, status_offset) = _fields(outputs)
 
-    def cell(column: int, event: Value) -> Value:
-        array = _pointer_at(code, columns, TUPLE_ITEMS_OFFSET + column * WORD)
+    count = len(read) + len(written_fields)
+    starts, strides = _stack_words(code, count), _stack_words(code, count)
+
+    def locate(column: Value) -> None:
+        array = _pointer_at(code, code.past(arrays, column, WORD), TUPLE_ITEMS_OFFSET)
+        offset = code.load(code.past(offsets, column, WORD), typ=I64)
+        data = _pointer_at(code, array, ARRAY_DATA_OFFSET)
+        code.write(code.past(starts, column, WORD), code.past(data, offset))
         stride = code.load(_pointer_at(code, array, ARRAY_STRIDES_OFFSET), typ=I64)
-        return code.past(_pointer_at(code, array, ARRAY_DATA_OFFSET), code.mul(event, stride))
+        code.write(code.past(strides, column, WORD), stride)
+
+    def cell(column: int, event: Value) -> Value:
+        stride = code.load(code.past(strides, column, WORD), typ=I64)
+        return code.past(_pointer_at(code, starts, column * WORD), code.mul(event, stride))
 
     def block(done: Value) -> None:
         def event_at(position: Value) -> Value:  # the last block repeats its last event
@@ -140,6 +150,7 @@ def emit_rows(
         code.repeat(events, copy_out)
 
     restore = flush_denormals(code)
+    code.repeat(count, locate)
     code.repeat(code.sub(stop, start), block, events)
     restore()
     code.ret(I64(0))
@@ -216,6 +227,12 @@ def _new_array(code: Builder, slot: Any, dtype: Value, shape: tuple[int, ...]) -
     arguments = [slot(Slot.ARRAY_TYPE), dtype, I32(len(shape)), sizes, _NULL, _NULL, I32(0), _NULL]
     new_from_descr = ir.FunctionType(POINTER, [argument.type for argument in arguments])
     return code.call(slot(Slot.NEW_ARRAY, new_from_descr.as_pointer()), arguments)
+
+
+def _stack_words(code: Builder, count: int) -> Value:
+    words = code.alloca(I64, count)
+    words.type = POINTER  # llvmlite gives a typed pointer, and would refuse to store anything else there
+    return words
 
 
 def _fields(record: Any) -> list[tuple[np.dtype[Any], int]]:

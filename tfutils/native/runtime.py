@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfutils.jit.machine import LoadedObject
-from tfutils.native.abi import EVALUATE, FAULT_LIMIT, RUN_BLOCKS, RUN_ROWS, Program, RowsFunction, Slot
+from tfutils.native.abi import EVALUATE, FAULT_LIMIT, RUN_BLOCKS, RUN_ROWS, WORD, Program, RowsFunction, Slot
 from tfutils.native.deciding import METH_NOARGS, Decide, MethodDef, decider, new_builtin
 from tfutils.native.internals import NEW_ARRAY, slot_offset
 
@@ -107,28 +107,33 @@ class Machine:
 
     def evaluate_rows(self, columns: Sequence[NDArray[Any]], count: int) -> list[NDArray[Any]]:
         """`columns` are the program's, each with `count` events of the right type and size."""
+        packed = [
+            column if strides is None or column.strides[1:] == strides else np.ascontiguousarray(column)
+            for column, strides in zip(columns, self._event_strides, strict=True)
+        ]
+        return self._evaluate(packed, bytes(WORD * len(packed)), count)
+
+    def evaluate_records(self, records: NDArray[np.void], offsets: bytes) -> list[NDArray[Any]]:
+        """`offsets` has a word for each of the program's columns: where it is in a record."""
+        return self._evaluate([records] * len(self._event_strides), offsets, len(records))
+
+    def _evaluate(self, sources: list[NDArray[Any]], offsets: bytes, count: int) -> list[NDArray[Any]]:
         program, key = self._program, self.next_key
         self.next_key = key + count
         results = [np.empty((count, *shape), dtype) for dtype, shape in self._outputs]
-        arrays = (
-            *[
-                column if strides is None or column.strides[1:] == strides else np.ascontiguousarray(column)
-                for column, strides in zip(columns, self._event_strides, strict=True)
-            ],
-            *results,
-        )
+        data = (*sources, *results), offsets + bytes(WORD * len(results))
         if program.run_blocks and count * 2 >= program.block_events:
-            fault = self._in_parallel(program.run_blocks, program.block_workspace_bytes, arrays, count, key)
+            fault = self._in_parallel(program.run_blocks, program.block_workspace_bytes, data, count, key)
         elif count * program.operations > 2 * _OPERATIONS_PER_TASK:
-            fault = self._in_parallel(program.run_rows, program.event_workspace_bytes, arrays, count, key)
+            fault = self._in_parallel(program.run_rows, program.event_workspace_bytes, data, count, key)
         else:
-            fault = program.run_rows(*self._addresses, arrays, 0, count, key)
+            fault = program.run_rows(*self._addresses, *data, 0, count, key)
         if fault:
             self.stop()
             self._on_fault(fault % FAULT_LIMIT, fault // FAULT_LIMIT)
         return results
 
-    def _in_parallel(self, run: Any, workspace_bytes: int, arrays: object, count: int, key: int) -> int:
+    def _in_parallel(self, run: Any, workspace_bytes: int, data: Any, count: int, key: int) -> int:
         """Threads take tasks as they get free. Returns the fault of the earliest event, or 0."""
         cores, block = _core_count(), self._program.block_events if run is self._program.run_blocks else 1
         size = max(
@@ -142,9 +147,7 @@ class Machine:
             address = workspace.ctypes.data
             try:
                 for start in starts:
-                    if fault := run(
-                        self._addresses[0], address, arrays, start, min(start + size, count), key
-                    ):
+                    if fault := run(self._addresses[0], address, *data, start, min(start + size, count), key):
                         return int(fault)
                 return 0
             finally:
