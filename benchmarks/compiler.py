@@ -8,6 +8,7 @@ import argparse
 import compileall
 import json
 import os
+import shlex
 import subprocess
 import sys
 import tempfile
@@ -17,14 +18,18 @@ from pathlib import Path
 import projects
 from timing import SHARED, best_seconds, report
 
+import tfutils
 from tfutils import read_log
 from tfutils.llvm.corpus.adapting import Adapter
 from tfutils.llvm.corpus.target import load_target
-from tfutils.llvm.hosting.advisors import ADVISORS
+from tfutils.llvm.drivers import driver_for
+from tfutils.llvm.hosting.advisors import ADVISORS, GROWTH_FLAG, GROWTH_LIMIT
+from tfutils.llvm.hosting.launcher import log_in_folder
 
 GOOGLETEST = Path("/usr/src/googletest/googletest")
 FLAGS = ["-Oz", f"-I{GOOGLETEST}", f"-I{GOOGLETEST}/include"]
 INLINER = SHARED / "public" / "llvm12-inliner"
+BUILT_IN = "builtin:cxx-size"
 FIRST_RELEASE = "17f953c"
 TFUTILS = [sys.executable, "-m", "tfutils"]
 
@@ -101,16 +106,83 @@ def comparing(name):
 
 def launcher():
     """The peer is the compiler alone."""
-    Path("a.c").write_text(
-        "static int f(int x) { return x * x; }\nint main(int n, char **) { return f(n); }\n"
-    )
+    for name in ("a.c", "b.cc"):
+        Path(name).write_text(
+            "static int f(int x) { return x * x; }\nint main(int n, char **) { return f(n); }\n"
+        )
     [start] = best_seconds(partial(at_once, [sys.executable, "-c", ""]))
     print(f"Python alone starts in {start * 1000:.0f} ms, which each launcher below includes")
-    for words in ("-Oz -c a.c", "-O0 -c a.c", "-c a.c", "-E a.c -o a.i", "a.o"):
-        command = ["clang-22", "-std=c23", *words.split()]
-        hosted = [*TFUTILS, "run", "--model", INLINER, "--", *command]
-        ours, peer = best_seconds(partial(at_once, hosted), partial(at_once, command))
-        report(f"run, two lines, clang {words} / no launcher", ours * 1000, peer * 1000, "ms")
+
+    def measure(label, options, command, target=None):
+        hosted = [*TFUTILS, "run", *options, "--", *command]
+        ours, peer = best_seconds(partial(at_once, hosted), partial(at_once, command), rounds=15)
+        report(f"run, two lines, {label} / no launcher", ours * 1000, peer * 1000, "ms", target)
+
+    in_c, in_cxx = ["clang-22", "-std=c23"], ["clang++-22", "-Oz", "-c", "b.cc"]
+    measure("C++, built-in", ["--model", BUILT_IN], in_cxx, 1 / 3)
+    measure("C++, built-in, --log", ["--model", BUILT_IN, "--log", "logs/"], in_cxx)
+    measure("clang -Oz -c a.c", ["--model", INLINER], [*in_c, "-Oz", "-c", "a.c"], 1 / 3)
+    for words in ("-O0 -c a.c", "-c a.c", "-E a.c -o a.i", "a.o"):
+        measure(f"clang {words}", ["--model", INLINER], [*in_c, *words.split()])
+
+
+def whole_build(name, model, is_logged=False, target=None):
+    """A project at -j2, once. The peer is the plain build.
+
+    A policy also changes how much the compiler has to do. So the second line's peer is the same compiles with
+    each one's decisions read from a file: what is left is the cost of hosting. Only a logged build has it.
+    """
+    hosting = [*map(str, [*TFUTILS, "run", "--model", model])]
+    logging = ["--log", f"{Path.cwd()}/logs/"] * is_logged
+    language = "c" if projects.PROJECTS[name].language == "c" else "cc"
+    Path(f"warm.{language}").write_text("static int f(void) { return 1; }\nint g(void) { return f(); }\n")
+    at_once([*hosting, *logging, "--", projects.CC, "-Oz", "-c", f"warm.{language}"])  # fills the caches
+
+    def seconds(folder, launcher=()):
+        projects.configure(name, folder, launcher=launcher)
+        before = os.times()
+        projects.build(name, folder, jobs=2)
+        after = os.times()
+        return after.elapsed - before.elapsed, sum(after[2:4]) - sum(before[2:4])
+
+    def compare(peer_name, ours, peer, target=None):
+        work = f"{name}, {Path(model).name}{', --log' * is_logged} / {peer_name}"
+        report(work, ours[0], peer[0], "s", target)
+        report("  the same in CPU time", ours[1], peer[1], "s")
+
+    hosted = seconds("build", [*hosting, *logging, "--"])
+    compare("plain", hosted, seconds("plain"), target)
+    if is_logged:
+        program = projects.build(name, "build").read_bytes()
+        compare("replay", hosted, seconds("build", replaying_launcher()))
+        if projects.build(name, "build").read_bytes() != program:
+            raise SystemExit("the programs differ")
+
+
+def replaying_launcher():
+    """A script that gives each compile in the folder `build` its logged decisions, with no host."""
+    advisor, flags = ADVISORS["inliner"], set()
+    for entry in json.loads(Path("build/compile_commands.json").read_text()):
+        command = driver_for(shlex.split(entry["command"]), entry["directory"])
+        if Path(log := log_in_folder("logs", command, "log")).exists():
+            episodes = list(read_log(log))
+            Path(f"{command.output}.in").write_bytes(
+                b"".join(each[advisor.decision].tobytes() for each in episodes)
+            )
+            flags |= {
+                f"-mllvm {GROWTH_FLAG}={each[GROWTH_LIMIT].item(0)}"
+                for each in episodes
+                if GROWTH_LIMIT in each
+            }
+            os.unlink(command.output)
+    script = Path("replay").absolute()
+    script.write_text(
+        '#!/bin/sh\nfor word; do [ "$last" = -o ] && output=$word; last=$word; done\n'
+        f'exec timeout 120 "$@" -mllvm {advisor.enabling_flag} -mllvm {advisor.channel_flag}="$output" '
+        + " ".join(flags)
+    )
+    script.chmod(0o755)
+    return [str(script)]
 
 
 MEASUREMENTS = {
@@ -122,12 +194,18 @@ MEASUREMENTS = {
     "collect": scaling,
     **{f"compare-{name}": partial(comparing, name) for name in ("ninja", "yaml-cpp", "leveldb")},
     "launcher": launcher,
+    "build": partial(whole_build, "ninja", BUILT_IN, target=1 / 1.1),
+    "build-llvm12": partial(whole_build, "ninja", INLINER, target=1 / 1.1),
+    "build-log": partial(whole_build, "ninja", BUILT_IN, is_logged=True),
+    "build-c": partial(whole_build, "cmark", INLINER),
+    "build-c-log": partial(whole_build, "cmark", INLINER, is_logged=True),
 }
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("measurement", nargs="?", choices=MEASUREMENTS)
     chosen = parser.parse_args().measurement
+    compileall.compile_dir(Path(tfutils.__file__).parent, quiet=1)  # as an install does
     for name in [chosen] if chosen else MEASUREMENTS:
         with tempfile.TemporaryDirectory() as folder:
             os.chdir(folder)
