@@ -1,6 +1,6 @@
 """The stage between an evaluation script's own data and the model's tensors."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from tfutils.errors import SpecError
@@ -36,6 +36,10 @@ class Featurizer:
     def cache_key(self) -> str | None:
         """Text that changes whenever `process_batch` would, or None to have it traced at every start."""
         return None
+
+    def input_stage(self, needed: Sequence[TensorSpec]) -> Callable[[Any], Any]:
+        """`process_input` for an evaluator that needs just these inputs. It may give packed records."""
+        return self.process_input
 
     def _uses(self, process_batch: object) -> bool:
         return getattr(self.process_batch, "__func__", None) is process_batch

@@ -2,7 +2,7 @@
 
 import sys
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +13,7 @@ from tfutils.jit.cache import cache_key
 from tfutils.pipeline.arrays import namespace_of
 from tfutils.pipeline.checks import check_known
 from tfutils.pipeline.featurizer import Featurizer
+from tfutils.pipeline.packed_rows import RowPacker
 from tfutils.pipeline.quantiles import Quantiles
 from tfutils.pipeline.rows import read_chunks
 from tfutils.pipeline.stacking import stack
@@ -91,6 +92,14 @@ class StepFeaturizer(Featurizer):
             columns = dict.fromkeys(self._specs, ()) if chunk is None else stack(chunk, None)
         check_known(self._specs, columns)
         return columns | {name: checked_column(columns[name], spec) for name, spec in self._specs.items()}
+
+    def input_stage(self, needed: Sequence[TensorSpec]) -> Callable[[Any], Any]:
+        specs = list(({spec.name: spec for spec in needed} | self._specs).values())
+        is_ours = getattr(self.process_input, "__func__", None) is StepFeaturizer.process_input
+        if not is_ours or any(spec.dtype.hasobject or len(spec.shape) == MAX_RANK for spec in specs):
+            return self.process_input
+        pack = RowPacker(specs).records
+        return lambda raw: self.process_input(raw) if (records := pack(raw)) is None else records
 
     def process_batch(self, batch: Any) -> dict[str, Any]:
         """Takes NumPy arrays or TensorFlow tensors. Columns without a feature pass through."""
