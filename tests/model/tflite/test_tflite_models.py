@@ -166,6 +166,15 @@ def test_validate_compares_a_folder_s_two_models(shared, tmp_path):
         validate_model(folder, "eviction")
 
 
+def test_validate_compares_a_built_in_model_with_its_twin_too(converted, tmp_path, monkeypatch):
+    folder = shutil.copytree(converted, tmp_path / "policy")
+    (folder / "output_spec.json").unlink()
+    (folder / "model.tflite").write_bytes(packed(one_op("ABS", [floats(1)])[0]))
+    monkeypatch.setattr("tfutils.model.folder.BUILTIN", tmp_path)
+    with pytest.raises(ValidationError, match="does not take the same events"):
+        validate_model("builtin:policy", "inliner")
+
+
 def test_validate_with_a_model_tflite_that_is_no_twin(converted, tmp_path, caplog):
     validate_model(converted, "inliner")
     folder = shutil.copytree(converted, tmp_path / "policy")

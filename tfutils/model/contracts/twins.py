@@ -28,18 +28,15 @@ def twin_of(request: Request) -> ModelFiles | None:
 
 def twin_problems(request: Request, twin: ModelFiles) -> list[str]:
     """Raises if the two cannot be compared."""
-    with _opened(request.files, tags=request.tags, signature=request.signature) as saved:
+    # Without an option, an evaluator of a built-in model would itself run the twin.
+    tags = request.tags or ("serve" if request.files.twin else None)
+    with ModelEvaluator(request.files, tags=tags, signature=request.signature, seed=0) as saved:
         return list(_differences(saved, twin))
-
-
-def _opened(files: Any, **options: Any) -> ModelEvaluator:
-    """From the files that the verdict is filed under, whatever their folder holds by now."""
-    return ModelEvaluator(files, seed=0, **options)
 
 
 def _differences(saved: ModelEvaluator, files: ModelFiles) -> Iterator[str]:
     try:
-        twin = _opened(files, signature=saved.options["signature"])
+        twin = ModelEvaluator(files, signature=saved.options["signature"], seed=0)
     except UnsupportedModelError:
         raise
     except (ModelError, SpecError) as error:
