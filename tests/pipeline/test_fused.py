@@ -141,6 +141,22 @@ def test_without_a_numerical_stage_the_batch_goes_to_the_model(doubler, engine):
     assert open_model(doubler, engine, Parser()).predict(["[1, 2]"])["y"].ravel().tolist() == [2, 4]
 
 
+@every_engine
+def test_one_row_is_answered_as_in_a_batch(root, engine):
+    users = Feature(TensorSpec("users", "float", []), [Cast("int64")], "callee_users")
+    model = open_model(root / "testdata/policy", engine, StepFeaturizer([users]))
+    rows = [
+        {"users": n / 2, "callee_basic_block_count": blocks, "nr_ctant_params": 0}
+        for n in (2, 90)
+        for blocks in (1, 900)
+    ]
+    expected = model.predict(iter(rows))["inlining_decision"].tolist()
+    assert expected[0] != expected[-1]
+    for row, decision in zip(rows, expected, strict=True):
+        for raw in ([row], {name: [value] for name, value in row.items()}):
+            assert model.predict(raw)["inlining_decision"].tolist() == [decision]
+
+
 def test_the_cache_follows_a_buckets_file(doubler, tmp_path):
     steps = [{"step": "quantiles", "file": "x.buckets", "sqrt": False, "z_score": False}]
     (tmp_path / "f.json").write_text(

@@ -22,7 +22,7 @@ class RowPacker:
         self._pack_columns = MappingPacker(list(map(Field, columns))).pack
 
     def records(self, raw: Any) -> NDArray[np.void] | None:
-        """Of a list of dicts, or a dict of columns of one event. None for all else, and if they do not fit."""
+        """Of a list of dicts, or a dict of columns of one event. None for all else, or a misfit."""
         with suppress(DataError, KeyError, TypeError):
             if type(raw) is list and set(map(type, raw)) == {dict}:
                 return np.frombuffer(b"".join(map(self._row, raw)), self._dtype)
