@@ -63,13 +63,24 @@ class _Game:
 
     def enumerated(self) -> tuple[float, Array, Array]:
         total, size = len(self._subject.events), len(self._players)
-        own, background = self._subject.copies(self._event, total), self._background(np.arange(total))
+        # Each player's values: those of the log's events, and then the event's own.
+        tables = [
+            np.concatenate([column, self._subject.columns[name][[self._event]]])
+            for name, column in self._background(np.arange(total)).items()
+        ]
         sets = np.arange(1 << size)
         members = (sets[:, None] >> np.arange(size) & 1).astype(bool)
-        worth = np.empty(len(sets))
-        for at, row in enumerate(members):
-            absent = (name for name, is_in in zip(self._players, row, strict=True) if not is_in)
-            worth[at] = self._levels(own, {name: background[name] for name in absent}).mean()
+
+        def worths(some: Array) -> Array:
+            mixed = {
+                name: table[np.where(is_in[:, None], total, np.arange(total)).ravel()]
+                for name, table, is_in in zip(self._players, tables, some.T, strict=True)
+            }
+            levels = self._levels(self._subject.copies(self._event, len(some) * total), mixed)
+            return np.asarray(levels.reshape(len(some), total).mean(axis=1))
+
+        step = max(_PAIRS_AT_ONCE // total, 1)  # a short log would else make many tiny batches
+        worth = np.concatenate([worths(members[at : at + step]) for at in range(0, len(sets), step)])
         weights = np.array([1 / (size * comb(size - 1, others)) for others in range(size)])
         values = np.zeros(size)
         for player in range(size):
