@@ -53,7 +53,7 @@ class Training:
         if self.policy is None:
             return f"{text}\n\nNothing beat the plain build, so no policy was written."
         lines = "".join(f"\n  {system}: {words}" for system, words in self.usage.items())
-        advice = "To use the policy, keep the compiler and flags, and add"
+        advice = "To use the policy, rebuild from clean with the same flags, and"
         return f"{text}\n\nThe report is {self.policy / PAGE}. {advice}:{lines}"
 
     def write_html(self, path: str | os.PathLike[str]) -> None:
@@ -63,7 +63,7 @@ class Training:
         yield self._story()
         yield plot("The best size so far", self._draw_curve)
         yield Table(
-            ["Build system", "With the same compiler and flags, add"], list(self.usage.items()), (0, 1)
+            ["Build system", "Rebuild from clean with the same flags, and"], list(self.usage.items()), (0, 1)
         )
         for comparison in self.comparisons:
             yield Heading(comparison.setup.program or "The program")
