@@ -143,6 +143,17 @@ def test_lto_links_are_trained_too(sources, lto, tmp_path):
     assert "CMAKE_CXX_LINKER_LAUNCHER" in training.usage["CMake"]
 
 
+@pytest.mark.parametrize("target", ["wasm32", "thumbv7m-none-eabi"])
+def test_a_cross_targets_functions_are_credited(sources, target, tmp_path):
+    flags = f"--target={target} -fno-exceptions -D'throw=return (void)' {FLAGS}"
+    linker = "wasm-ld-22 -e __main_argc_argv" if target == "wasm32" else "ld.lld-22 --gc-sections -e main"
+    link = f"{linker} --unresolved-symbols=ignore-all {{objects}} -o {{output}}"
+    options = {"compiler": "clang++-22", "flags": flags, "link": link}
+    train(sources, tmp_path / "out", rounds=1, data=tmp_path / "data.csv", **options)
+    data = Episode.concatenate(read_log(tmp_path / "data.csv"), "")
+    assert data[np.array([b"work" in name for name in data["caller"].ravel()])].rewards.any()
+
+
 def test_several_programs_get_one_policy(sources, tmp_path):
     lists = ["cmake_minimum_required(VERSION 3.20)", "project(two CXX)"]
     for name, modules in (("one", 1), ("two", 2)):

@@ -41,14 +41,12 @@ class Target:
         return replace(self, modules=modules, steps=self.steps[:-1] + steps)
 
     def keeping_names(self) -> Target:
-        """With a link that leaves the mangled name of each function in the file, which changes no size."""
+        """With a link that leaves the name of each function in the file, which changes no size."""
         if not self.steps:
             return self
         *archives, link = self.steps
         words = [re.sub(r",(-s|--?strip-all)(?=,|$)", "", word) for word in link.words]
         words = [word for word in words if word not in ("-Wl", "-s", "--strip-all")]
-        if split_program(words)[0] is Clang and any(re.search("wasm(32|64)", word) for word in words):
-            words.append("-Wl,--no-demangle")
         return replace(self, steps=[*archives, replace(link, words=tuple(words))])
 
 

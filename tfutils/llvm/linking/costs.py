@@ -3,6 +3,7 @@
 import os
 import struct
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ from tfutils.llvm.linking.formats import elf
 from tfutils.llvm.linking.formats.binary import UNWIND, Binary, Binding, Section
 from tfutils.llvm.linking.formats.reading import read_binary
 from tfutils.llvm.linking.sizes import function_bodies
-from tfutils.llvm.linking.tools import Run
+from tfutils.llvm.linking.tools import Run, llvm_tool
 
 _CALL_BY_NAME = elf.DYNAMIC_RELOCATION + elf.CALL_STUB
 # In an unwind record, of the function's address and of its exception table's.
@@ -23,7 +24,7 @@ class Cost(NamedTuple):
     is_exported: bool = False  # so it stays when its last call goes
 
 
-def function_costs(path: Path, compiler: str, run: Run) -> list[Cost]:
+def function_costs(path: Path, objects: Sequence[Path], compiler: str, run: Run) -> list[Cost]:
     """An imported function costs its entries in the dynamic tables."""
     binary = read_binary(path, compiler, run, references=False)
     sections = {section.name: section for section in binary.sections}
@@ -37,6 +38,8 @@ def function_costs(path: Path, compiler: str, run: Run) -> list[Cost]:
     # Other kinds of unwind table have about the same for every function.
     usual = 0 if frames else sum(item.size for item in binary.sections if item.part == UNWIND)
 
+    mangled = _mangled_names(objects, compiler, run) if binary.target.startswith("WASM") else {}
+
     costs = []
     for body, size in bodies:
         assert body.section is not None
@@ -46,9 +49,20 @@ def function_costs(path: Path, compiler: str, run: Run) -> list[Cost]:
         # A weak function is there only because something calls it.
         size += sum(_listing(item.name) + _CALL_BY_NAME * (item.binding is Binding.WEAK) for item in listed)
         is_exported = any(symbol.binding is Binding.STRONG for symbol in listed)
-        costs.append(Cost(tuple(item.name for item in symbols), size + usual / len(bodies), is_exported))
+        names = tuple(name for item in symbols for name in mangled.get(item.name, [item.name]))
+        costs.append(Cost(names, size + usual / len(bodies), is_exported))
     imports = {symbol.name for symbol in binary.symbols if symbol.section is None and symbol.name} & dynamic
     return costs + [Cost((name,), _listing(name) + _CALL_BY_NAME) for name in sorted(imports)]
+
+
+def _mangled_names(objects: Sequence[Path], compiler: str, run: Run) -> dict[str, list[str]]:
+    """A linked wasm file has only demangled names, in LLVM's own spelling."""
+    command = [llvm_tool("llvm-nm", compiler), "--defined-only", "--no-sort", "-j", *map(str, objects)]
+    plain, demangled = (run([*command, *more], None).splitlines() for more in ([], ["--demangle"]))
+    names = defaultdict(list, main=["__main_argc_argv"])
+    for name, spelling in dict(zip(plain, demangled, strict=True)).items():
+        names[spelling].append(name)
+    return names
 
 
 def _listing(name: str) -> int:

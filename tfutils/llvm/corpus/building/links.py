@@ -56,7 +56,10 @@ def _link(
     outcome = measured(Path(last.output), target.compiler, settings, scratch)
     if settings.itemises and settings.measure is None:
         outcome = replace(
-            outcome, costs=function_costs(Path(last.output), target.compiler, scratch.run_words)
+            outcome,
+            costs=function_costs(
+                Path(last.output), list(objects.values()), target.compiler, scratch.run_words
+            ),
         )
     return replace(outcome, decisions=hosted.decisions, episodes=hosted.episodes) if hosted else outcome
 
