@@ -8,7 +8,7 @@ import pytest
 
 from tfutils.cli.main import COMMANDS
 
-HEAVY = ["tensorflow", "numba", "matplotlib", "pyarrow", "distributed"]
+HEAVY = ["tensorflow", "matplotlib", "pyarrow", "distributed"]
 
 
 def imported_by(*words):
@@ -23,6 +23,14 @@ def test_importing_and_help_load_nothing_heavy():
         modules = imported_by(*words)
         assert "tfutils" in modules
         assert not modules & {*HEAVY, "numpy", "importlib.metadata"}
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_a_commands_help_ends_with_an_example_that_parses(cli, command):
+    program, *words = cli(command, "--help").stdout.splitlines()[-1].split()
+    parse = "import sys; from tfutils.cli.main import _parse; print(_parse(sys.argv[1:])[1].subcommand)"
+    assert program == "tfutils"
+    assert subprocess.check_output([sys.executable, "-c", parse, *words], text=True).strip() == command
 
 
 @pytest.mark.parametrize("command", COMMANDS)

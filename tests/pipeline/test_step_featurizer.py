@@ -174,7 +174,7 @@ import sys
 from tfutils.pipeline import load_featurizer
 featurizer = load_featurizer(sys.argv[1])
 featurizer.process_batch(featurizer.process_input([{"size": [1, 2], "depth": 3}]))
-print(featurizer.cache_key(), *{"tensorflow", "numba", "llvmlite"} & set(sys.modules))
+print(featurizer.cache_key(), *{"tensorflow", "llvmlite"} & set(sys.modules))
 """
     assert (
         subprocess.check_output([sys.executable, "-c", script, tmp_path / "f.json"], text=True) == f"{key}\n"

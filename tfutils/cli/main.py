@@ -32,6 +32,19 @@ COMMANDS = {
     "train": "train an inlining policy that makes a program smaller",
     "explain": "say why a policy decides as it does",
 }
+_EXAMPLES = {
+    "eval": "policy/ held-out.tfrecord --json",
+    "inspect": "policy/ --write-specs specs/",
+    "validate": "policy/ --kind inliner --compiler clang-22",
+    "convert": "run.log -o run.parquet",
+    "show": "run.log --select callee_users,inlining_decision",
+    "stats": "logs/ --html stats.html",
+    "run": "--model builtin:cxx-size -- clang++-22 -Oz -c a.cc",
+    "collect": "build/ --call-sites -o data.tfrecord",
+    "compare": "build/ --model old/ --model new/ --html report.html",
+    "train": "build/ --program app -o policy/",
+    "explain": "policy/ run.log --event 0 --html why.html",
+}
 _HOSTS = {"run", "collect", "compare", "train"}  # they start other programs, which get our environment
 
 
@@ -82,7 +95,11 @@ def _parse(words: list[str]) -> tuple[ModuleType, argparse.Namespace]:
     for name in words[:1] if words and words[0] in COMMANDS else COMMANDS:
         summary = COMMANDS[name]
         subparser = subparsers.add_parser(
-            name, help=summary, description=f"{summary[0].upper()}{summary[1:]}."
+            name,
+            help=summary,
+            description=f"{summary[0].upper()}{summary[1:]}.",
+            epilog=f"example:\n  tfutils {name} {_EXAMPLES[name]}",
+            formatter_class=argparse.RawDescriptionHelpFormatter,
         )
         if words[:1] == [name]:
             command = _import_command(name)

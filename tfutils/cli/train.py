@@ -12,7 +12,6 @@ prepare = joining_flags
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.epilog = "Example: tfutils train build/ --program app -o policy/"
     parser.add_argument("-o", "--output", required=True, metavar="DIR", help="where to write the policy")
     add_corpus_options(parser)
     add_hosting_options(parser, "for the order of the trials (default: 0)")

@@ -2,8 +2,6 @@
 
 An entry is machine code that we will run, so it is loaded only if nobody else could have written it.
 Its layout is a checksum (8 bytes), then the payload.
-
-A launcher comes here for every file of a build, so loading imports neither `pathlib` nor `platformdirs`.
 """
 
 import contextlib
@@ -14,10 +12,9 @@ import sys
 import zlib
 from collections.abc import Iterable, Iterator
 from functools import cache
-from typing import TYPE_CHECKING
+from pathlib import Path
 
-if TYPE_CHECKING:
-    from pathlib import Path
+import platformdirs
 
 MODEL_COMPILER = ("jit", "native", "model", "specs")  # the packages that make a model's code
 MAX_BYTES = 1 << 30
@@ -27,11 +24,7 @@ _PATIENCE_SECONDS = 60
 
 
 def cache_folder() -> str:
-    if override := os.environ.get("TFUTILS_CACHE_DIR"):
-        return override
-    if not os.path.isabs(caches := os.environ.get("XDG_CACHE_HOME", "")):
-        caches = os.path.expanduser("~/Library/Caches" if sys.platform == "darwin" else "~/.cache")
-    return os.path.join(caches, "tfutils")
+    return os.environ.get("TFUTILS_CACHE_DIR") or platformdirs.user_cache_dir("tfutils")
 
 
 def cache_key(parts: Iterable[str | bytes]) -> str:
@@ -74,7 +67,6 @@ def load(key: str) -> memoryview | None:
 def store(key: str, payload: bytes) -> None:
     """Writes the entry whole or not at all. A folder that cannot take it only costs the next run time."""
     import tempfile
-    from pathlib import Path
 
     folder = Path(cache_folder())
     with contextlib.suppress(OSError):

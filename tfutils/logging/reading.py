@@ -86,11 +86,20 @@ def split_log(log: Log, test: float = 0.2, *, seed: int = 0) -> tuple[list[Episo
     episodes = list(filter(len, episodes_of(log)))
     if (count := len(episodes)) < 2:
         raise DataError(f"a split needs two episodes, and the log has {count}; slice one as episode[:1000]")
+    # Rollouts and rounds of one module, named `MODULE#N`, are too alike to test on each other.
+    families: list[str | int] = [
+        found[1] if (found := re.fullmatch(r"(?s)(.+)#\d+", episode.context)) else index
+        for index, episode in enumerate(episodes)
+    ]
+    if len(set(families)) < 2:  # as with the modules of one link
+        families = list(range(count))
     draw = random.Random(int(seed)).random  # the one stream that Python keeps the same in every version
-    held_out = set(sorted(range(count), key=lambda _: draw())[: min(max(round(count * test), 1), count - 1)])
+    shuffled = sorted(dict.fromkeys(families), key=lambda _: draw())
+    held_out = set(shuffled[: min(max(round(len(shuffled) * test), 1), len(shuffled) - 1)])
+    pairs = list(zip(families, episodes, strict=True))
     return (
-        [episode for index, episode in enumerate(episodes) if index not in held_out],
-        [episodes[index] for index in sorted(held_out)],
+        [episode for family, episode in pairs if family not in held_out],
+        [episode for family, episode in pairs if family in held_out],
     )
 
 

@@ -291,3 +291,16 @@ def test_dask_survives_a_killed_worker_and_needs_no_shared_model(cli, clang, pol
     assert Path("killed").exists()
     collect(sources, "local.tfrecord", policy, compiler=clang, flags="-Oz", executor=threads)
     assert Path("out.tfrecord").read_bytes() == Path("local.tfrecord").read_bytes()
+
+
+def test_resuming_follows_a_measures_own_module(clang, threads, monkeypatch):
+    monkeypatch.syspath_prepend(Path.cwd())
+    Path("b.c").write_text("?")
+
+    def resumed(value):
+        Path("my_measure.py").write_text(f"def measure(path): return {value}")
+        monkeypatch.delitem(sys.modules, "my_measure", raising=False)
+        options = {"compiler": clang, "flags": "-Oz", "executor": threads, "overwrite": True}
+        return collect(["a.c", "b.c"], "out.log", measure=__import__("my_measure").measure, **options).resumed
+
+    assert [resumed(1), resumed(1), resumed(22)] == [0, 1, 0]

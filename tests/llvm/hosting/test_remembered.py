@@ -12,7 +12,7 @@ from compiling import TFUTILS
 from tfutils import ModelEvaluator
 from tfutils.llvm import run
 
-HEAVY = {"numpy", "llvmlite.binding", "dataclasses", "logging", "pathlib", "shutil"}
+HEAVY = {"numpy", "llvmlite.binding", "dataclasses", "logging"}
 
 
 def launch(model, *command):

@@ -121,3 +121,11 @@ def test_a_split_is_seeded_and_keeps_episodes_whole(tmp_path):
         split_log(episodes[0])
     with pytest.raises(SpecError, match="a share"):
         split_log(episodes, 20)
+
+
+def test_a_split_keeps_the_rollouts_of_a_module_together():
+    episodes = [Episode({"n": [[1]]}, context=f"{module}.c#{n}") for module in "abcde" for n in range(3)]
+    for seed in range(5):
+        train, test = ({item.context[0] for item in side} for side in split_log(episodes, seed=seed))
+        assert (len(train), len(test)) == (4, 1)
+    assert [len(side) for side in split_log(episodes[:3])] == [2, 1]

@@ -25,6 +25,7 @@ from tfutils.llvm.drivers.quoting import Words, as_words
 from tfutils.llvm.hosting.host import HostOptions, check_count
 from tfutils.llvm.hosting.launcher import check_writable
 from tfutils.llvm.hosting.policies import Policy, loaded
+from tfutils.llvm.hosting.python_files import users_modules
 from tfutils.llvm.hosting.python_policy import PythonPolicy
 from tfutils.llvm.process.command import Word
 from tfutils.logging import Episode, LogWriter
@@ -188,9 +189,13 @@ def _recipe(policy: Any, settings: Settings, others: object) -> str:
         policy = (policy.digest, repr(options), featurizer and (featurizer.cache_key() or featurizer))
     words = settings.measure if isinstance(settings.measure, list) else []
     # A word may be a script for a shell, as in `sh -c "python3 m.py"`.
-    files = named_files(
-        [*words, *(part for word in words for part in re.split(r"""[\s;|&<>()'"]+""", word))], None
+    files = list(
+        named_files(
+            [*words, *(part for word in words for part in re.split(r"""[\s;|&<>()'"]+""", word))], None
+        )
     )
+    if callable(policy) or callable(settings.measure):  # a pickle has only the names of what they import
+        files += users_modules()
     try:
         functions = cloudpickle.dumps((policy, settings.measure))
     except Exception:  # fine for threads; but nothing then shows that a later run has the same functions

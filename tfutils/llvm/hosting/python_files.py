@@ -42,6 +42,17 @@ def run_file(path: Path, source: bytes) -> tuple[ModuleType, list[str]]:
     return module, sorted(file for file in files if _is_users(Path(file), path.parent))
 
 
+def users_modules() -> list[str]:
+    """The files of the loaded modules that are not installed, but for the main script's."""
+    modules = (
+        module
+        for name, module in list(sys.modules.items())
+        if type(module) is ModuleType and name != "__main__"
+    )
+    files = {file for module in modules if isinstance(file := vars(module).get("__file__"), str)}
+    return sorted(file for file in files if _is_users(Path(file), Path.cwd()))
+
+
 def _free_name(path: Path) -> str:
     """Its own, which a pickle of its classes may hold, unless that would hide another module."""
     if path.stem.isidentifier() and path.stem not in sys.modules:
