@@ -185,15 +185,23 @@ class ModelEvaluator:
 
     def predict(self, raw: object) -> dict[str, NDArray[Any]]:
         """`evaluate_batch` of what the featurizer makes of raw data."""
-        featurizer = self._request.featurizer
-        batch = raw if featurizer is None else featurizer.process_input(raw)
-        if not hasattr(batch, "keys"):
+        batch = self._input_stage(raw)
+        if not hasattr(batch, "keys") and records_of(batch) is None:
             if len(self.needed_inputs) > 1:
                 raise DataError(
                     f"the batch is one tensor, but the model needs {', '.join(self.needed_inputs)}"
                 )
             batch = {next(iter(self.needed_inputs), "batch"): batch}
         return self.evaluate_batch(batch)
+
+    @cached_property
+    def _input_stage(self) -> Callable[[Any], Any]:
+        if (featurizer := self._request.featurizer) is None:
+            return lambda raw: raw
+        needed = [port for port in self._interface.inputs if port.is_needed]
+        if not all(port.is_static for port in needed):
+            return featurizer.process_input
+        return featurizer.input_stage([port.logged_spec.spec.renamed(port.name) for port in needed])
 
     def reseed(self, seed: int | None) -> None:
         """Makes the next draws those of a new evaluator with this seed."""
