@@ -23,7 +23,7 @@ lint: $(VENV)/.installed-test
 
 bench: $(VENV)/.installed-test
 	$(BIN)/pip install --quiet --editable '.[bench]'
-	set -e; for name in evaluator scaling logs rows pipeline episodes explain compiler; do $(BIN)/python benchmarks/$$name.py; done
+	set -e; for name in evaluator scaling logs rows pipeline episodes explain model_tools compiler; do $(BIN)/python benchmarks/$$name.py; done
 
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

@@ -62,7 +62,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     scores.add_argument(
         "--worst", type=int, default=WORST, metavar="N", help=f"episodes to list (default: {WORST})"
     )
-    parser.epilog = "example: tfutils eval policy/ held-out.tfrecord --json"
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -38,7 +38,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--seed", type=int, default=0, metavar="N", help="for shuffles and draws (default: 0)"
     )
-    parser.epilog = "example: tfutils explain testdata/policy testdata/events.jsonl --event 0 --html why.html"
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -1,7 +1,8 @@
 """Making policies and understanding them: training, export, scores and explanations."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from tfutils.lazy import lazy_names
 
 if TYPE_CHECKING:
     from tfutils.learning.explaining.explanation import explain as explain
@@ -15,14 +16,4 @@ _HOMES = {
     "score": "scores",
     "train": "training.job",
 }
-
-
-def __getattr__(name: str) -> Any:
-    # Names load on first use: scoring a log must not pay for training's imports.
-    if name not in _HOMES:
-        raise AttributeError(f"module 'tfutils.learning' has no attribute {name!r}")
-    return getattr(import_module(f"tfutils.learning.{_HOMES[name]}"), name)
-
-
-def __dir__() -> list[str]:
-    return list(_HOMES)
+__getattr__, __dir__ = lazy_names(__name__, _HOMES)

@@ -7,13 +7,11 @@ import hashlib
 import os
 import time
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import Any
 from weakref import WeakValueDictionary
 
 from tfutils.errors import ModelError, checked_path
-
-if TYPE_CHECKING:
-    from pathlib import Path
 
 BUILTIN = os.path.join(os.path.dirname(__file__), "builtin")
 _BUILTIN_PREFIX = "builtin:"
@@ -40,8 +38,6 @@ class ModelFiles(Mapping[str, bytes]):
 
     @property
     def folder(self) -> Path:
-        from pathlib import Path
-
         return Path(self._folder)
 
     @property

@@ -15,6 +15,7 @@ from tfutils.specs import TensorSpec, checked_column
 Events = dict[str, NDArray[Any]]
 
 _GENERATED, _MOST = 512, 4096
+_ODD_VALUES, _ODD_SHARE = {"weight": np.inf, "use_def_density": np.nan}, 0.01  # as LLVM sends them
 
 
 def events_to_check(features: Mapping[str, TensorSpec], source: Any) -> Events:
@@ -53,7 +54,8 @@ def _generated(spec: TensorSpec, random: np.random.Generator) -> NDArray[Any]:
         mask[np.arange(_GENERATED), random.integers(0, shape[1], _GENERATED)] = 1
         return mask
     if spec.dtype.kind == "f":
-        return random.random(shape).astype(spec.dtype)
+        odd = random.random(shape) < _ODD_SHARE * (spec.name in _ODD_VALUES)
+        return np.where(odd, _ODD_VALUES.get(spec.name, 0), random.random(shape)).astype(spec.dtype)
     if spec.name.startswith("is_"):
         return random.integers(0, 2, shape, spec.dtype)
     return np.asarray(np.expm1(random.exponential(1.5, shape).clip(max=10)), spec.dtype)  # mostly small

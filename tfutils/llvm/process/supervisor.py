@@ -6,8 +6,10 @@ own, and a small shell waits on a pipe from us: if the pipe closes, the shell en
 
 import contextlib
 import os
+import shutil
 import signal
 import subprocess
+import tempfile
 import threading
 from collections.abc import Callable, Sequence
 from queue import SimpleQueue
@@ -52,7 +54,7 @@ class Supervisor:
     """Owns a scratch `folder`, and runs one command at a time."""
 
     def __init__(self) -> None:
-        self.folder = os.path.abspath(_new_folder())
+        self.folder = os.path.abspath(tempfile.mkdtemp(prefix="tfutils-"))
         self._watchdog = subprocess.Popen(
             ["/bin/sh", "-c", _WATCHDOG, self.folder],
             stdin=subprocess.PIPE,
@@ -134,7 +136,7 @@ class Supervisor:
             _stop(process, self._exited, cause.number if isinstance(cause, Signalled) else number)
         self._process = None
         if self._watchdog.returncode is None:
-            _remove_folder(self.folder)
+            shutil.rmtree(self.folder, ignore_errors=True)
             self._watchdog.kill()
             self._watchdog.communicate()
 
@@ -172,29 +174,6 @@ class Supervisor:
         if not exited.wait(min(timeout, threading.TIMEOUT_MAX)):
             self._timed_out = True
             _stop(process, exited, signal.SIGTERM)
-
-
-def _new_folder() -> str:
-    """Where all is as usual, this and the next spare a launcher `tempfile` and `shutil`, which take 6 ms."""
-    name = f"tfutils-{os.urandom(6).hex()}"
-    try:
-        os.mkdir(folder := os.path.join(os.environ.get("TMPDIR") or "/tmp", name), 0o700)
-    except OSError:
-        import tempfile
-
-        return tempfile.mkdtemp(prefix="tfutils-")
-    return folder
-
-
-def _remove_folder(folder: str) -> None:
-    try:
-        for name in os.listdir(folder):
-            os.unlink(os.path.join(folder, name))
-        os.rmdir(folder)
-    except OSError:
-        import shutil
-
-        shutil.rmtree(folder, ignore_errors=True)
 
 
 def _stop(process: subprocess.Popen[bytes], exited: threading.Event, number: int) -> None:
