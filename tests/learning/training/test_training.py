@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
@@ -116,7 +117,10 @@ def test_dask_gives_the_same_policy(trained, sources, build, tmp_path):
 
 def test_ctrl_c_leaves_the_best_policy_so_far(sources, tmp_path):
     command = [*TFUTILS, "train", *sources, *OPTIONS, "-o", tmp_path / "out"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+    heeding = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a job in the background ignores it
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, preexec_fn=heeding
+    ) as process:
         next(line for line in process.stderr if "round 1" in line)
         process.send_signal(signal.SIGINT)
         printed, said = process.communicate()
