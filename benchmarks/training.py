@@ -35,6 +35,7 @@ CASES = {name: Case(name) for name in ("ninja", *HELD_OUT, *C_PROGRAMS, CROSS)} 
     "ninja-no-tables": Case(
         "ninja", ("-fno-exceptions", "-fno-asynchronous-unwind-tables", "-fno-unwind-tables")
     ),
+    "ninja-os": Case("ninja", ("-Os",)),
     "ninja-icf": Case("ninja", link_flags=("-Wl,--icf=all",)),
     "ninja-thin": Case("ninja", ("-flto=thin",)),
     "ninja-full": Case("ninja", ("-flto",)),

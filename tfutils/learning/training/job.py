@@ -108,7 +108,6 @@ def train(
 
     for comparison in comparisons:
         comparison.setup.notes.extend(adapter.notes)
-    hosts_links = any(item.link.keys for item in best.programs)
     training = Training(
         folder if has_gained else None,
         comparisons,
@@ -117,7 +116,7 @@ def train(
         state.moves,
         time.monotonic() - began,
         state.is_interrupted,
-        usage(folder, targets, hosts_links) if has_gained else {},
+        usage(folder, targets, best.hosts_links) if has_gained else {},
     )
     if has_gained:
         training.write_html(folder / PAGE)

@@ -36,7 +36,6 @@ class Progress:
     curve: list[Point] = field(default_factory=list)
     data: list[Episode] | None = None
     moves: int = 0  # that were measured
-    fewest_modules: int | None = None  # in a round, if they were sampled
     is_interrupted: bool = False
 
 
@@ -71,7 +70,9 @@ class Rounds:
             # The first builds of a large corpus may take all the time; the search still gets its share.
             left = left if search.rounds else max(left, 20 * minutes)
             end, longest = self._seconds() + left, max(left, 20 * minutes) / _FEWEST_ROUNDS
-            modules = min(whole, math.ceil(whole * longest / (BUILDS_A_ROUND * build_seconds)))
+            # Under LTO most of the time goes to the link, which no sample shortens.
+            if not best.hosts_links:
+                modules = min(whole, math.ceil(whole * longest / (BUILDS_A_ROUND * build_seconds)))
         try:
             self._record(best, f"starting from {progress.start}" if not search.rounds else "resuming")
             taken = 0.0
@@ -85,7 +86,6 @@ class Rounds:
                     progress.data += measured_episodes(measured, search.rounds)
                 sample = f" in up to {modules} of {whole} modules" if modules < whole else ""
                 if sample:
-                    progress.fewest_modules = min(modules, progress.fewest_modules or whole)
                     modules = min(whole, math.ceil(modules * min(longest / taken, 2)))
                 self._record(best, f"round {search.rounds} measured {len(measured):,} moves{sample}")
                 self.workshop.tidy(best)

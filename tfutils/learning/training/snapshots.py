@@ -207,6 +207,10 @@ class Snapshot:
     def units(self) -> list[Unit]:
         return [unit for program in self.programs for unit in (*program.modules.values(), program.link)]
 
+    @property
+    def hosts_links(self) -> bool:
+        return any(program.link.keys for program in self.programs)
+
     def lean_policy(self) -> TrainedPolicy:
         """Without the exceptions that this build does not need."""
         exceptions, needed = self.policy.exceptions, set[int]()
