@@ -1,6 +1,5 @@
 """Logs as a `tf.data.Dataset`."""
 
-import math
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -8,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfutils.errors import DataError, LogFormatError, SpecError
+from tfutils.logging.columns.events import copy_columns, joined
 from tfutils.logging.episode import Episode
 from tfutils.logging.reading import PathLike, Specs, log_files, read_log, specs_by_name
 from tfutils.quiet_tensorflow import import_tensorflow
@@ -15,7 +15,7 @@ from tfutils.specs import TensorSpec, checked_column
 
 Columns = dict[str, NDArray[Any]]
 
-_CHUNK_BYTES = 1 << 22
+_CHUNK_BYTES = 1 << 20  # larger ones leave the cache, and overlap less with TensorFlow
 _ALIGNMENT = 64  # TensorFlow copies an array that is not aligned so
 _EPISODE_BYTES = 400  # what holding one costs beyond its values
 
@@ -88,20 +88,26 @@ def _runs(files: list[str], specs: dict[str, TensorSpec]) -> Iterator[list[tuple
 
 def _joined(episodes: list[Episode], specs: dict[str, TensorSpec]) -> Columns:
     first = episodes[0]
-    tables = [episode.columns for episode in episodes]
-    columns = {}
-    for name, spec in specs.items():
-        if name not in first and first.rewards is not None and name == first.reward_name:
-            parts: list[Any] = [episode.rewards for episode in episodes]
-        else:
-            parts = [first[name], *[table[name] for table in tables[1:]]]  # the first explains a wrong name
-        columns[name] = checked_column(_aligned_copy(parts), spec)
-    return columns
+    # Records are joined whole, which spares a call for each feature of each episode.
+    pieces = [(episode._data, episode.rewards) for episode in episodes]
+    data, rewards = joined(pieces) if len(pieces) > 1 else pieces[0]
+    sources = [
+        data[name]
+        if name in first
+        else rewards
+        if rewards is not None and name == first.reward_name
+        else first[name]  # which explains the wrong name
+        for name in specs
+    ]
+    copies = list(map(_aligned_like, sources))
+    copy_columns(sources, copies)
+    return {
+        name: checked_column(copy, spec) for copy, (name, spec) in zip(copies, specs.items(), strict=True)
+    }
 
 
-def _aligned_copy(parts: list[NDArray[Any]]) -> NDArray[Any]:
-    shape, dtype = (sum(map(len, parts)), *parts[0].shape[1:]), parts[0].dtype
-    if dtype.hasobject:
-        return np.concatenate(parts)
-    memory = np.empty(math.prod(shape) * dtype.itemsize + _ALIGNMENT, np.uint8)
-    return np.concatenate(parts, out=np.ndarray(shape, dtype, memory, -memory.ctypes.data % _ALIGNMENT))
+def _aligned_like(column: NDArray[Any]) -> NDArray[Any]:
+    if column.dtype.hasobject:
+        return np.empty_like(column)
+    memory = np.empty(column.nbytes + _ALIGNMENT, np.uint8)
+    return np.ndarray(column.shape, column.dtype, memory, -memory.ctypes.data % _ALIGNMENT)
