@@ -67,12 +67,12 @@ def scaling():
     command += ["--compiler", "clang++-22", "--flags", " ".join(FLAGS)]
     cores = sorted(os.sched_getaffinity(0))
 
-    def on(count, corpus=sources):
+    def on(count):
         confine = partial(os.sched_setaffinity, 0, cores[:count])
-        at_once([*command, *corpus], preexec_fn=confine, stderr=subprocess.DEVNULL)
+        at_once([*command, *sources], preexec_fn=confine, stderr=subprocess.DEVNULL)
 
-    on(2, [GOOGLETEST / "samples" / "sample2.cc"])  # fills the caches
-    two, one = best_seconds(partial(on, 2), partial(on, 1), rounds=1)
+    on(2)  # fills the caches, or the first side alone would parse the sources
+    two, one = best_seconds(partial(on, 2), partial(on, 1), rounds=3)
     report(f"collect, {len(sources)} modules, two cores / one", two, one, "s", 1.8)
 
 
