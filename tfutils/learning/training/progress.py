@@ -70,9 +70,7 @@ class Rounds:
             # The first builds of a large corpus may take all the time; the search still gets its share.
             left = left if search.rounds else max(left, 20 * minutes)
             end, longest = self._seconds() + left, max(left, 20 * minutes) / _FEWEST_ROUNDS
-            # Under LTO most of the time goes to the link, which no sample shortens.
-            if not best.hosts_links:
-                modules = min(whole, math.ceil(whole * longest / (BUILDS_A_ROUND * build_seconds)))
+            modules = min(whole, math.ceil(whole * longest / (BUILDS_A_ROUND * build_seconds)))
         try:
             self._record(best, f"starting from {progress.start}" if not search.rounds else "resuming")
             taken = 0.0
