@@ -15,7 +15,7 @@ from tfutils.specs import TensorSpec, checked_column
 
 Columns = dict[str, NDArray[Any]]
 
-_CHUNK_BYTES = 1 << 20  # larger ones leave the cache, and overlap less with TensorFlow
+_CHUNK_BYTES = 1 << 22
 _ALIGNMENT = 64  # TensorFlow copies an array that is not aligned so
 _EPISODE_BYTES = 400  # what holding one costs beyond its values
 
