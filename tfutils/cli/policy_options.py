@@ -7,7 +7,7 @@ from tfutils.errors import SpecError
 from tfutils.llvm.hosting.advisors import ADVISORS
 
 if TYPE_CHECKING:
-    from tfutils.llvm.hosting.python_policy import PythonPolicy
+    from tfutils.llvm.hosting.python.policy import PythonPolicy
     from tfutils.model import ModelEvaluator
 
 MODEL_HELP = "a model's folder, a .tflite file, or FILE.py:FUNCTION"
@@ -37,7 +37,7 @@ def load_model(path: str | None, arguments: argparse.Namespace) -> ModelEvaluato
         if arguments.featurizer is not None:
             raise SpecError("--featurizer needs a --model")
         return None
-    from tfutils.llvm.hosting.python_policy import PythonPolicy, names_python
+    from tfutils.llvm.hosting.python.policy import PythonPolicy, names_python
 
     if names_python(path):
         if arguments.featurizer is not None:

@@ -13,7 +13,7 @@ from compiling import TFUTILS, write_program
 from tfutils import read_log
 from tfutils.errors import EvaluationError, ModelError
 from tfutils.llvm import collect, compare, run
-from tfutils.llvm.hosting.python_policy import PythonPolicy
+from tfutils.llvm.hosting.python.policy import PythonPolicy
 
 RULE = """\
 import os

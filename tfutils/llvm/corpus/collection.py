@@ -25,8 +25,8 @@ from tfutils.llvm.drivers.quoting import Words, as_words
 from tfutils.llvm.hosting.host import HostOptions, check_count
 from tfutils.llvm.hosting.launcher import check_writable
 from tfutils.llvm.hosting.policies import Policy, loaded
-from tfutils.llvm.hosting.python_files import users_modules
-from tfutils.llvm.hosting.python_policy import PythonPolicy
+from tfutils.llvm.hosting.python.files import users_modules
+from tfutils.llvm.hosting.python.policy import PythonPolicy
 from tfutils.llvm.process.command import Word
 from tfutils.logging import Episode, LogWriter
 from tfutils.logging.formats import format_of_path

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from tfutils.errors import CompilerError, DataError, SpecError, UnknownNameError, suggest, suggest_for_missing
 from tfutils.llvm.hosting.advisors import DEFAULT_FEATURE, GROWTH_LIMIT, Advisor, checked_growth_limit
-from tfutils.llvm.hosting.python_policy import PythonPolicy, names_python
+from tfutils.llvm.hosting.python.policy import PythonPolicy, names_python
 from tfutils.llvm.hosting.serving import Decide as Decide
 from tfutils.llvm.hosting.serving import Decider as Decider
 from tfutils.logging.formats.training_log.header import Header

@@ -106,7 +106,7 @@ def _source_of(file: str) -> str:
 
 def _is_users(file: Path, folder: Path) -> bool:
     """Not a library's, nor the system's, nor a setting or a cache in the home folder."""
-    libraries = (Path(sysconfig.get_path("stdlib")), Path(__file__).parents[2], Path(cache_folder()))
+    libraries = (Path(sysconfig.get_path("stdlib")), Path(__file__).parents[3], Path(cache_folder()))
     if {"site-packages", "dist-packages"} & set(file.parts) or any(map(file.is_relative_to, libraries)):
         return False
     is_setting = str(file).startswith(os.path.expanduser("~/.")) or any(map(file.is_relative_to, _SYSTEM))

@@ -13,7 +13,7 @@ from typing import Any
 
 from tfutils.errors import EvaluationError, ModelError, TFUtilsError, suggest
 from tfutils.jit.cache import cache_key
-from tfutils.llvm.hosting.python_files import run_file
+from tfutils.llvm.hosting.python.files import run_file
 
 _REFERENCE = re.compile(r"(.+\.py)(?::([^/]*))?", re.DOTALL)
 

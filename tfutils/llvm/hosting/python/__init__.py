@@ -1,0 +1,1 @@
+"""Policies that are a function in a user's Python file."""
