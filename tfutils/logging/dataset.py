@@ -91,14 +91,15 @@ def _joined(episodes: list[Episode], specs: dict[str, TensorSpec]) -> Columns:
     # Records are joined whole, which spares a call for each feature of each episode.
     pieces = [(episode._data, episode.rewards) for episode in episodes]
     data, rewards = joined(pieces) if len(pieces) > 1 else pieces[0]
-    sources = [
-        data[name]
-        if name in first
-        else rewards
-        if rewards is not None and name == first.reward_name
-        else first[name]  # which explains the wrong name
-        for name in specs
-    ]
+
+    def source(name: str) -> NDArray[Any]:
+        if name in first:
+            return data[name]
+        if rewards is not None and name == first.reward_name:
+            return rewards
+        return first[name]  # which explains the wrong name
+
+    sources = list(map(source, specs))
     copies = list(map(_aligned_like, sources))
     copy_columns(sources, copies)
     return {
